@@ -1,0 +1,1 @@
+"""Tensor contraction over semirings. Knows nothing of probability."""

@@ -1,0 +1,17 @@
+"""The errors of tensor contraction. `tensorve` derives its own from the same root."""
+
+
+class Error(Exception):
+    """Root of every error that `contract` and `tensorve` raise on purpose."""
+
+
+class ExpressionError(Error, ValueError):
+    """An equation, its operands or an option of the contraction do not fit together."""
+
+
+class PathError(Error, ValueError):
+    """A path, order, method or saved plan cannot contract this expression."""
+
+
+class TooLargeError(Error):
+    """The work needs more operations or memory than allowed. Raised before any of it is done."""

@@ -1,0 +1,1 @@
+"""Exact inference in discrete graphical models, as tensor contraction."""

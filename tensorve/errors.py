@@ -1,0 +1,36 @@
+"""The errors of models, files and evidence."""
+
+import difflib
+from collections.abc import Iterable
+
+from contract.errors import Error
+
+
+class ModelError(Error, ValueError):
+    """A model is not valid, or has no variable or table of the given name."""
+
+
+class FormatError(Error, ValueError):
+    """A file cannot be read as the format that its extension names."""
+
+
+class EvidenceError(Error, ValueError):
+    """Evidence names an unknown variable or state, or has the wrong shape or values."""
+
+
+class ImpossibleEvidenceError(EvidenceError):
+    """The evidence has probability exactly zero."""
+
+
+def suggest(wrong: object, valid: Iterable[str]) -> str:
+    """A sentence that lists the valid names, or those nearest to `wrong` when there are many."""
+    names = list(valid)
+    if not names:
+        return "There are none to choose from."
+    folded = {name.casefold(): name for name in names}
+    close = [folded[key] for key in difflib.get_close_matches(str(wrong).casefold(), folded, n=3, cutoff=0.5)]
+    hint = f"Did you mean {' or '.join(map(repr, close))}?" if close else ""
+    if close and len(names) > 8:
+        return hint
+    more = f" and {len(names) - 8} more" if len(names) > 8 else ""
+    return f"{hint} Expected one of {', '.join(map(repr, names[:8]))}{more}.".lstrip()
