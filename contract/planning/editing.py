@@ -1,0 +1,100 @@
+"""Adding operands to a tree and removing them, without planning again."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Iterable
+
+from contract.errors import PathError
+from contract.planning.forest import Merge, Scope
+from contract.planning.tree import Tree, check_labels
+
+_KEPT_WEIGHT = 4
+
+
+def attach(
+    tree: Tree, scopes: Iterable[Iterable[int]], kept: Collection[int] = frozenset(), *, output: Scope | None = None
+) -> Tree:
+    """Append operands, each multiplied into the smallest tensor whose open labels contain its scope, or the root.
+
+    The new operands become leaves `len(tree.inputs)`, ... in the order given. Those with the same scope are first
+    multiplied together, in order. A tie goes to an intermediate, and the leaves in `kept` count four times their size.
+    `output` replaces the tree's: plan with a joint scope as the output, then attach it and close the labels here.
+    """
+    extras = tuple(map(tuple, scopes))
+    output = tree.output if output is None else tuple(output)
+    check_labels(extras, output, tree.sizes)
+    old_leaves = len(tree.inputs)
+    inputs = tree.inputs + extras
+    merges: list[Merge] = []
+
+    def merge(a: int, b: int) -> int:
+        merges.append((a, b))
+        return len(inputs) + len(merges) - 1
+
+    products: dict[frozenset[int], int] = {}
+    for leaf, extra in enumerate(extras, old_leaves):
+        scope = frozenset(extra)
+        products[scope] = merge(products[scope], leaf) if scope in products else leaf
+
+    holders = _holders_by_size(tree, frozenset(kept))
+    uses = Counter(label for scope in (*tree.inputs, *products, output) for label in scope)
+    guests: dict[int, list[int]] = {}
+    apart, at_root = [], []
+    for scope, product in products.items():
+        labels = {label for label in scope if tree.sizes[label] != 1 and label not in tree.sliced}
+        candidates = min((holders.get(label, []) for label in labels), key=len, default=[])
+        host = next((node for node in candidates if labels.issubset(tree.scopes[node])), None)
+        if host is not None:
+            guests.setdefault(host, []).append(product)
+        elif all(uses[label] == 1 for label in labels):
+            apart.append(product)
+        else:
+            at_root.append(product)
+
+    renamed: list[int] = []
+    for node in range(len(tree.scopes)):
+        new = node if node < old_leaves else merge(*(renamed[child] for child in tree.merges[node - old_leaves]))
+        for guest in guests.get(node, ()):
+            new = merge(new, guest)
+        renamed.append(new)
+
+    # Operands that share no label reduce to scalars, so a balanced product costs no more and keeps the tree low.
+    for index in range(0, 2 * len(apart) - 2, 2):
+        apart.append(merge(apart[index], apart[index + 1]))
+    rest = renamed[-1:] + at_root + apart[-1:]
+    for node in rest[1:]:
+        rest[0] = merge(rest[0], node)
+    return Tree(inputs, output, tree.sizes, tuple(merges), tree.sliced)
+
+
+def _holders_by_size(tree: Tree, kept: frozenset[int]) -> dict[int, list[int]]:
+    def rank(node: int) -> tuple[int, bool]:
+        is_leaf = node < len(tree.inputs)
+        return tree.node_cells[node] * (_KEPT_WEIGHT if is_leaf and node in kept else 1), is_leaf
+
+    holders: dict[int, list[int]] = {}
+    for node in sorted(range(len(tree.scopes)), key=rank):
+        for label in tree.scopes[node]:
+            holders.setdefault(label, []).append(node)
+    return holders
+
+
+def drop(tree: Tree, leaves: Iterable[int]) -> Tree:
+    """Remove operands. The others keep their order, and are merged as before."""
+    dropped = set(leaves)
+    for leaf in dropped:
+        if not 0 <= leaf < len(tree.inputs):
+            raise PathError(f"Cannot drop operand {leaf}: the tree has {len(tree.inputs)} operands.")
+    survivors = [leaf for leaf in range(len(tree.inputs)) if leaf not in dropped]
+    renamed = {leaf: new for new, leaf in enumerate(survivors)}
+    merges: list[Merge] = []
+    for node, (a, b) in enumerate(tree.merges, len(tree.inputs)):
+        if a in renamed and b in renamed:
+            renamed[node] = len(survivors) + len(merges)
+            merges.append((renamed[a], renamed[b]))
+        elif a in renamed or b in renamed:
+            renamed[node] = renamed[a if a in renamed else b]
+    inputs = tuple(tree.inputs[leaf] for leaf in survivors)
+    present = {label for scope in inputs for label in scope}
+    return Tree(inputs, tree.output, tree.sizes, tuple(merges), tuple(x for x in tree.sliced if x in present))

@@ -1,0 +1,114 @@
+"""Greedy elimination orders."""
+
+from __future__ import annotations
+
+import heapq
+import math
+from collections.abc import Iterable, Sequence
+
+from contract.errors import PathError
+
+HEURISTICS = ("min-degree", "min-size", "min-fill", "weighted-min-fill")
+
+# Logarithms are held as integers, so that adding and removing a neighbour cancel exactly.
+_BIT = 1 << 24
+
+
+def elimination_order(
+    scopes: Iterable[Iterable[int]], sizes: Sequence[int], heuristic: str = "min-fill", *, last: Iterable[int] = ()
+) -> tuple[int, ...]:
+    """Every label of `scopes`, each chosen as the cheapest to eliminate next, and then `last` as given.
+
+    The cost of a label is the number of its neighbours ("min-degree"), the size of the table over it and them
+    ("min-size"), the number of its fill-ins ("min-fill"), or the sum over its fill-ins of the product of the two
+    sizes ("weighted-min-fill"). Ties go to the smaller table, then to the smaller label.
+    """
+    if heuristic not in HEURISTICS:
+        raise PathError(f"Unknown heuristic {heuristic!r}. Expected one of {', '.join(HEURISTICS)}.")
+    last = tuple(dict.fromkeys(last))
+    graph = _Graph(scopes, sizes, heuristic)
+    scores = {label: graph.score(label) for label in graph.neighbours.keys() - last}
+    heap = list(scores.values())
+    heapq.heapify(heap)
+    order = []
+    while scores:
+        score = heapq.heappop(heap)
+        label = score[-1]
+        if scores.get(label) != score:
+            continue
+        del scores[label]
+        order.append(label)
+        for other in graph.eliminate(label):
+            if other in scores:
+                scores[other] = score = graph.score(other)
+                heapq.heappush(heap, score)
+    return (*order, *last)
+
+
+class _Graph:
+    """A domain graph that keeps every label's score current, edge by edge, so that a hub is never rescanned."""
+
+    def __init__(self, scopes: Iterable[Iterable[int]], sizes: Sequence[int], heuristic: str) -> None:
+        self.neighbours: dict[int, set[int]] = {}
+        for scope in map(tuple, scopes):
+            for label in scope:
+                self.neighbours.setdefault(label, set()).update(scope)
+        for label, around in self.neighbours.items():
+            around.discard(label)
+        self.weighted = heuristic == "weighted-min-fill"
+        self.counts_fill = heuristic.endswith("fill")
+        self.weight = {label: sizes[label] if self.weighted else 1 for label in self.neighbours}
+        self.bits = {label: round(math.log2(sizes[label] or 1) * _BIT) for label in self.neighbours}
+        self.degree = {label: self._weigh(around) for label, around in self.neighbours.items()}
+        self.table = {
+            label: self.bits[label] + sum(map(self.bits.__getitem__, around))
+            for label, around in self.neighbours.items()
+        }
+        self.fill = {label: self._count_fill(label) for label in self.neighbours} if self.counts_fill else {}
+        self.cost = {"min-degree": self.degree, "min-size": self.table}.get(heuristic, self.fill)
+
+    def score(self, label: int) -> tuple[int, int, int]:
+        return self.cost[label], self.table[label], label
+
+    def eliminate(self, label: int) -> set[int]:
+        """Join the neighbours of `label` and remove it. Returns the labels whose score may have changed."""
+        neighbours, degree, weight, table, fill = self.neighbours, self.degree, self.weight, self.table, self.fill
+        around = neighbours[label]
+        changed = set(around)
+        if fill.get(label) != 0:
+            for a in around:
+                for b in around - neighbours[a]:
+                    if a != b:
+                        self._join(a, b, changed)
+        own, bits = weight[label], self.bits[label]
+        for a in around:
+            neighbours[a].remove(label)
+            degree[a] -= own
+            table[a] -= bits
+            if self.counts_fill:
+                # `around` is a clique by now, so `label` lacked an edge only to the neighbours of `a` outside it.
+                fill[a] -= own * (degree[a] - degree[label] + weight[a])
+        del neighbours[label]
+        return changed
+
+    def _join(self, a: int, b: int, changed: set[int]) -> None:
+        neighbours, degree, weight, fill = self.neighbours, self.degree, self.weight, self.fill
+        if self.counts_fill:
+            common = neighbours[a] & neighbours[b]
+            edge, shared = weight[a] * weight[b], self._weigh(common)
+            for label in common:
+                fill[label] -= edge
+            fill[a] += weight[b] * (degree[a] - shared)
+            fill[b] += weight[a] * (degree[b] - shared)
+            changed |= common
+        for one, other in (a, b), (b, a):
+            neighbours[one].add(other)
+            degree[one] += weight[other]
+            self.table[one] += self.bits[other]
+
+    def _weigh(self, labels: set[int]) -> int:
+        return sum(map(self.weight.__getitem__, labels)) if self.weighted else len(labels)
+
+    def _count_fill(self, label: int) -> int:
+        around, total, weight = self.neighbours[label], self.degree[label], self.weight
+        return sum(weight[a] * (total - weight[a] - self._weigh(around & self.neighbours[a])) for a in around) // 2

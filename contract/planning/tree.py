@@ -1,0 +1,283 @@
+"""Contraction trees and what they cost."""
+
+from __future__ import annotations
+
+import bisect
+import math
+import operator
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from contract.errors import PathError
+from contract.planning.forest import Forest, Merge, Scope
+
+
+class _Steps(NamedTuple):
+    scopes: tuple[Scope, ...]
+    summed: tuple[Scope, ...]
+    private: dict[int, Scope]
+
+
+@dataclass(frozen=True, repr=False)
+class Tree:
+    """A pairwise contraction of `inputs` to `output`, on integer labels that index `sizes`.
+
+    Nodes `0 .. len(inputs) - 1` are the operands, and merge k makes node `len(inputs) + k` from two earlier nodes.
+    The `sliced` labels are fixed to each of their values in turn, and the results are added.
+
+    A label that one operand holds alone is summed out of it before its merge where that is cheaper (`presummed`).
+    Without this no tree over a pairwise model with k states could cost less than k^3.
+    """
+
+    inputs: tuple[Scope, ...]
+    output: Scope
+    sizes: tuple[int, ...]
+    merges: tuple[Merge, ...]
+    sliced: Scope = ()
+
+    def __post_init__(self) -> None:
+        for name in "inputs", "merges":
+            object.__setattr__(self, name, tuple(map(tuple, getattr(self, name))))
+        for name in "output", "sliced":
+            object.__setattr__(self, name, tuple(getattr(self, name)))
+        object.__setattr__(self, "sizes", tuple(map(int, self.sizes)))
+        check_labels(self.inputs, self.output, self.sizes)
+        self._check_merges()
+        if len(set(self.sliced) - set(self.output)) < len(self.sliced) or not self._uses.keys() >= set(self.sliced):
+            raise PathError(f"Cannot slice {self.sliced}. Expected distinct labels of the operands, not of the output.")
+
+    def _check_merges(self) -> None:
+        used: set[int] = set()
+        for node, merge in enumerate(self.merges, len(self.inputs)):
+            if len(merge) != 2:
+                raise PathError(f"The merge {merge} is not a pair. Use Tree.from_path for other steps.")
+            for child in merge:
+                if not 0 <= child < node or child in used:
+                    cause = "is merged twice" if child in used else "does not exist yet"
+                    raise PathError(f"The merge {merge} that makes node {node} takes node {child}, which {cause}.")
+                used.add(child)
+        if len(self.inputs) - len(self.merges) > 1:
+            raise PathError(
+                f"The path does not finish: it leaves {len(self.inputs) - len(self.merges)} of {len(self.inputs)} "
+                "operands over. Add steps until one is left."
+            )
+
+    def __reduce__(self) -> tuple[type[Tree], tuple[Any, ...]]:
+        return type(self), tuple(getattr(self, field.name) for field in fields(self))
+
+    def __repr__(self) -> str:
+        return (
+            f"Tree({len(self.inputs)} operands, width {self.width}, "
+            f"2^{math.log2(self.operations or 1):.2f} operations, {self.slices} slices)"
+        )
+
+    @classmethod
+    def from_order(cls, inputs: Sequence[Scope], output: Scope, sizes: Sequence[int], order: Iterable[int]) -> Tree:
+        """Bucket elimination. Labels that need no summing are skipped, and missing ones follow by min-fill."""
+        check_labels(inputs, output, sizes)
+        forest = Forest(inputs, output, sizes)
+        forest.eliminate(order)
+        return cls(tuple(inputs), output, tuple(sizes), forest.finish())
+
+    @classmethod
+    def from_path(cls, inputs: Sequence[Scope], output: Scope, sizes: Sequence[int], path: Iterable[Any]) -> Tree:
+        """Read an opt_einsum path: each step removes the operands at its positions and appends their product."""
+        check_labels(inputs, output, sizes)
+        steps = list(path)
+        if steps and isinstance(steps[0], str) and steps[0] == "einsum_path":
+            del steps[0]
+        forest = Forest(inputs, output, sizes)
+        live = list(range(len(inputs)))
+        for number, step in enumerate(steps):
+            positions = _read_step(number, step, len(live))
+            nodes = [live[position] for position in positions]
+            for position in sorted(positions, reverse=True):
+                del live[position]
+            live.append(forest.merge_all(nodes))
+        return cls(tuple(inputs), output, tuple(sizes), tuple(forest.merges))
+
+    @cached_property
+    def _uses(self) -> Counter[int]:
+        return Counter(label for scope in self.inputs for label in scope)
+
+    @cached_property
+    def _steps(self) -> _Steps:
+        uses = self._uses.copy()
+        uses.update(self.output)
+        sliced = set(self.sliced)
+        scopes = [tuple(x for x in scope if self.sizes[x] != 1 and x not in sliced) for scope in self.inputs]
+        lone = {label for label, count in uses.items() if count == 1}
+        private = {
+            leaf: tuple(x for x in scope if x in lone)
+            for leaf, scope in enumerate(scopes)
+            if not lone.isdisjoint(scope)
+        }
+        # Per unmerged node, how many uses of each open label lie inside its subtree.
+        inside = {leaf: dict.fromkeys(scope, 1) for leaf, scope in enumerate(scopes)}
+        summed = []
+        for node, (a, b) in enumerate(self.merges, len(self.inputs)):
+            counts = inside[node] = inside.pop(a)
+            closed = [*private.get(a, ()), *private.get(b, ())]
+            for label, count in inside.pop(b).items():
+                if label in counts:
+                    counts[label] += count
+                    if counts[label] == uses[label]:
+                        closed.append(label)
+                else:
+                    counts[label] = count
+            for label in closed:
+                del counts[label]
+            scopes.append(tuple(counts))
+            summed.append(tuple(closed))
+        return _Steps(tuple(scopes), tuple(summed), private)
+
+    def _cells_of(self, scope: Iterable[int]) -> int:
+        return math.prod(map(self.sizes.__getitem__, scope))
+
+    @property
+    def scopes(self) -> tuple[Scope, ...]:
+        """Per node, the labels still open after it (for a leaf, its own), without sliced ones or those of size 1."""
+        return self._steps.scopes
+
+    @property
+    def summed(self) -> tuple[Scope, ...]:
+        """Per merge, the labels of its two operands that its result lacks."""
+        return self._steps.summed
+
+    @cached_property
+    def node_cells(self) -> tuple[int, ...]:
+        """Per node, the size of its table in one slice."""
+        return tuple(map(self._cells_of, self.scopes))
+
+    @cached_property
+    def _costs(self) -> tuple[tuple[int, ...], dict[int, Scope]]:
+        cells, private = self.node_cells, self._steps.private
+        costs, presummed = [], {}
+        for node, (merge, summed) in enumerate(zip(self.merges, self.summed, strict=True), len(self.inputs)):
+            product, before = cells[node] * self._cells_of(summed), 0
+            for leaf in merge:
+                if leaf in private and product:
+                    reduced = product // self._cells_of(private[leaf])
+                    if cells[leaf] + reduced < product:
+                        presummed[leaf] = private[leaf]
+                        product, before = reduced, before + cells[leaf]
+            costs.append(before + product)
+        return tuple(costs), presummed
+
+    @property
+    def presummed(self) -> dict[int, Scope]:
+        """For each leaf that is reduced alone before its merge, the labels summed out of it."""
+        return dict(self._costs[1])
+
+    @property
+    def step_operations(self) -> tuple[int, ...]:
+        """Per merge and slice, the product of the sizes of all its labels, plus the cells of presummed leaves."""
+        return self._costs[0]
+
+    @cached_property
+    def slices(self) -> int:
+        return self._cells_of(self.sliced)
+
+    @cached_property
+    def operations(self) -> int:
+        """The multiply-adds of all steps, over all slices."""
+        return sum(self.step_operations) * self.slices
+
+    @cached_property
+    def cells(self) -> int:
+        """The cells that the merges write, in one slice."""
+        return sum(self.node_cells[len(self.inputs) :])
+
+    @cached_property
+    def largest(self) -> int:
+        """The cells of the largest result of a merge."""
+        return max(self.node_cells[len(self.inputs) :], default=self._cells_of(self.output))
+
+    @cached_property
+    def width(self) -> int:
+        """The most labels in one step, less one: the width of the tree decomposition that the steps form."""
+        leaves, presummed = len(self.inputs), self._costs[1]
+        steps = (
+            len(scope) + len(summed) - sum(len(presummed.get(child, ())) for child in merge)
+            for merge, scope, summed in zip(self.merges, self.scopes[leaves:], self.summed, strict=True)
+        )
+        return max(1, 1, *map(len, self.scopes[:leaves]), *steps) - 1
+
+    @cached_property
+    def order(self) -> Scope:
+        """The labels as they are summed out: those of size 1 first, the sliced ones last."""
+        pending = dict.fromkeys(self._uses)
+        for label in (*self.output, *self.sliced):
+            pending.pop(label, None)
+        trivial = [label for label in pending if self.sizes[label] == 1]
+        summed = [label for labels in self.summed for label in labels]
+        return (*dict.fromkeys([*trivial, *summed, *pending]), *self.sliced)
+
+    @cached_property
+    def path(self) -> tuple[tuple[int, ...], ...]:
+        """The opt_einsum path: a pair per merge, each preceded by a step of one operand per presummed leaf."""
+        if len(self.inputs) == 1:
+            return ((0,),)
+        presummed = self._costs[1]
+        # An operand's ticket is its time of arrival in the list, which therefore stays sorted.
+        live = list(range(len(self.inputs)))
+        tickets = dict(enumerate(live))
+        path: list[tuple[int, ...]] = []
+
+        def take(children: Iterable[int], node: int) -> None:
+            positions = sorted(bisect.bisect_left(live, tickets.pop(child)) for child in children)
+            for position in reversed(positions):
+                del live[position]
+            tickets[node] = len(self.inputs) + len(path)
+            live.append(tickets[node])
+            path.append(tuple(positions))
+
+        for node, merge in enumerate(self.merges, len(self.inputs)):
+            for child in merge:
+                if child in presummed:
+                    take((child,), child)
+            take(merge, node)
+        return tuple(path)
+
+    def peak_cells(self, keep_all: bool) -> int:
+        """The working memory of one slice, with room for the copies that a step makes of its operands and result.
+
+        With `keep_all` every intermediate is stored for the adjoint pass. Otherwise each is freed once merged.
+        """
+        cells, leaves = self.node_cells, len(self.inputs)
+        largest = max(cells, default=1)
+        if keep_all:
+            return self.cells + 4 * largest
+        live = peak = 0
+        for node, merge in enumerate(self.merges, leaves):
+            live += cells[node]
+            peak = max(peak, live)
+            live -= sum(cells[child] for child in merge if child >= leaves)
+        return peak + 2 * largest
+
+
+def check_labels(inputs: Iterable[Scope], output: Scope, sizes: Sequence[int]) -> None:
+    """Raise `PathError` unless every scope holds distinct indices into `sizes`."""
+    for scope in (*inputs, output):
+        if scope and (min(scope) < 0 or max(scope) >= len(sizes) or len(set(scope)) < len(scope)):
+            raise PathError(f"The scope {scope} is not valid. Expected distinct labels from 0 to {len(sizes) - 1}.")
+
+
+def _read_step(number: int, step: Any, operands: int) -> list[int]:
+    try:
+        positions = [operator.index(position) for position in step]
+    except TypeError:
+        positions = []
+    if not positions:
+        raise PathError(f"Step {number} of the path is {step!r}. Expected a tuple of operand positions, as in (0, 1).")
+    if len(set(positions)) < len(positions):
+        raise PathError(f"Step {number} of the path, {step!r}, names an operand twice.")
+    if min(positions) < 0 or max(positions) >= operands:
+        raise PathError(
+            f"Step {number} of the path, {step!r}, is out of range: {operands} operands are left by then. "
+            "Each step removes its operands from the list and appends their product."
+        )
+    return positions
