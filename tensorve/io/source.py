@@ -1,0 +1,104 @@
+"""The text of a file: loading it within limits, reading its numbers, and errors that point into it."""
+
+import gzip
+import math
+import os
+import re
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tensorve.errors import FormatError
+
+FilePath = str | os.PathLike[str]
+
+MAX_BYTES = 2**28
+MAX_ENTRIES = 2**26
+MAX_STATES = 2**22
+# NumPy's limit on the axes of an array.
+MAX_SCOPE = 64
+
+_CHUNK = 2**20
+_SPACE = re.compile(r"\s")
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file's name and its text, in which every line ends with a line feed."""
+
+    path: str
+    text: str
+
+    @classmethod
+    def load(cls, path: FilePath) -> "Source":
+        name = os.fspath(path)
+        content = _read_bytes(name)
+        try:
+            text = content.decode("utf-8-sig")
+        except UnicodeDecodeError as error:
+            line = error.object.count(b"\n", 0, error.start) + 1
+            raise FormatError(f"{name}, line {line}: this is not UTF-8 text. Save the file as UTF-8.") from None
+        return cls(name, text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text)
+
+    def error(self, offset: int, cause: str) -> FormatError:
+        """An error at the line that holds `text[offset]`, or at the last line of text for the end of the file."""
+        line = self.text.count("\n", 0, min(offset, len(self.text.rstrip()))) + 1
+        return FormatError(f"{self.path}, line {line}: {cause}")
+
+
+def _read_bytes(name: str) -> bytearray:
+    content = bytearray()
+    try:
+        with (gzip.open if name.lower().endswith(".gz") else open)(name, "rb") as file:
+            too_large = os.fstat(file.fileno()).st_size > MAX_BYTES
+            while not too_large and (chunk := file.read(_CHUNK)):
+                content += chunk
+                too_large = len(content) > MAX_BYTES
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise FormatError(
+            f"{name}: not a complete gzip file ({error}). Copy it again, or drop .gz from the name if it is plain text."
+        ) from None
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise FormatError(f"{name}: cannot read the file ({cause}). Check the path.") from None
+    if too_large:
+        raise FormatError(f"{name}: the file holds more than {MAX_BYTES:,} bytes of text, which is the limit.")
+    return content
+
+
+def oversize(shape: Sequence[int], entries_so_far: int) -> str | None:
+    """Why a declared table is past the limits, as the end of a sentence about it; None if it is within them."""
+    if len(shape) > MAX_SCOPE:
+        return f"has {len(shape):,} variables; the limit is {MAX_SCOPE}."
+    if entries_so_far + math.prod(shape) > MAX_ENTRIES:
+        return f"has shape {tuple(shape)}, which takes the file past the limit of {MAX_ENTRIES:,} table entries."
+    return None
+
+
+def parse_numbers(text: str) -> np.ndarray:
+    """The numbers in `text`, which white space separates. Raises `ValueError` for any other word."""
+    # A word costs far more memory than its number, so only a chunk of words exists at a time.
+    parts, start = [], 0
+    while True:
+        space = _SPACE.search(text, start + _CHUNK)
+        end = space.end() if space else len(text)
+        words = text[start:end].split()
+        parts.append(np.fromiter(map(float, words), np.float64, len(words)))
+        if not space:
+            return np.concatenate(parts) if start else parts[0]
+        start = end
+
+
+_NOT_A_NUMBER = re.compile(r"(?<!\S)(?![-+]?+(?:[0-9]++\.?+[0-9]*+|\.[0-9]++)(?:[eE][-+]?+[0-9]++)?+(?!\S))\S+")
+
+
+def first_non_number(text: str) -> re.Match[str] | None:
+    """The first word that is not a decimal number. This is the slow way, for when something is known to be wrong."""
+    return _NOT_A_NUMBER.search(text)
+
+
+def quote(word: str) -> str:
+    """A word of a file as a message shows it."""
+    return repr(word if len(word) <= 40 else word[:40] + "...")

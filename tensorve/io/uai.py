@@ -1,0 +1,165 @@
+"""The UAI formats for models and evidence: a stream of numbers, in which lines mean nothing."""
+
+import itertools
+import math
+import re
+
+import numpy as np
+
+from tensorve.errors import FormatError, ModelError
+from tensorve.io.source import MAX_STATES, FilePath, Source, first_non_number, oversize, parse_numbers, quote
+from tensorve.model import BayesianNetwork, Factor, MarkovNetwork, Model
+from tensorve.model.networks import ROW_TOLERANCE, FactorError, row_sums
+
+_WORD = re.compile(r"\S+")
+_FOREIGN = re.compile(r"[^-+.0-9eE\s]")
+
+
+class _Numbers:
+    """The numbers of a file from the offset `start` on, taken in turn."""
+
+    def __init__(self, source: Source, start: int) -> None:
+        self.source, self.start, self.taken = source, start, 0
+        text = source.text[start:]
+        try:
+            if _FOREIGN.search(text):
+                raise ValueError
+            self.values = parse_numbers(text)
+        except ValueError:
+            word = first_non_number(text)
+            assert word is not None
+            raise source.error(start + word.start(), f"expected a number, found {quote(word[0])}.") from None
+
+    @property
+    def left(self) -> int:
+        return len(self.values) - self.taken
+
+    def integer(self, what: str, least: int, most: float = math.inf) -> int:
+        if not self.left:
+            raise self.error(self.taken, f"the file ends where {what} should be.")
+        value = self.values.item(self.taken)
+        if not (value.is_integer() and least <= value <= most):
+            bounds = f"of {least} or more" if most == math.inf else f"from {least} to {most}"
+            raise self.error(self.taken, f"expected {what}, an integer {bounds}, but found {value:.15g}.")
+        self.taken += 1
+        return int(value)
+
+    def table(self, what: str, size: int) -> np.ndarray:
+        if size > self.left:
+            raise self.error(len(self.values), f"the file ends after {self.left} of the {size} entries of {what}.")
+        values = self.values[self.taken : self.taken + size]
+        valid = np.isfinite(values) & (values >= 0)
+        if not valid.all():
+            bad = int(valid.argmin())
+            raise self.error(
+                self.taken + bad,
+                f"{what} has the entry {values[bad]:g}. Expected finite weights of 0 or more, not logarithms.",
+            )
+        self.taken += size
+        return values
+
+    def error(self, index: int, cause: str) -> FormatError:
+        word = next(itertools.islice(_WORD.finditer(self.source.text, self.start), index, None), None)
+        return self.source.error(word.start() if word else len(self.source.text), cause)
+
+    def last_error(self, cause: str) -> FormatError:
+        return self.error(self.taken - 1, cause)
+
+
+def parse(source: Source) -> Model:
+    """A model whose variables are "0", "1", ..., each with the states "0", "1", ...."""
+    header = _WORD.search(source.text)
+    if header is None or header[0].upper() not in ("BAYES", "MARKOV"):
+        found = quote(header[0]) if header else "an empty file"
+        raise source.error(header.start() if header else 0, f"expected BAYES or MARKOV first, found {found}.")
+    numbers = _Numbers(source, header.end())
+    sizes = _sizes(numbers)
+    scopes, starts = _scopes(numbers, sizes)
+    factors = [_factor(numbers, position, scope, sizes) for position, scope in enumerate(scopes)]
+    if numbers.left:
+        raise numbers.error(numbers.taken, f"the file goes on after the last of its {len(scopes)} declared tables.")
+    states = {str(variable): size for variable, size in enumerate(sizes)}
+    if header[0].upper() == "MARKOV" or not _conditional(factors, len(sizes)):
+        return MarkovNetwork(states, factors)
+    try:
+        return BayesianNetwork(states, factors)
+    except ModelError as error:
+        cause = f"{error} To read the file as a plain product of tables, change BAYES to MARKOV."
+        if isinstance(error, FactorError):
+            raise numbers.error(starts[error.position], cause) from None
+        raise source.error(header.start(), cause) from None
+
+
+def _sizes(numbers: _Numbers) -> list[int]:
+    sizes, total = [], 0
+    for variable in range(numbers.integer("the number of variables", 1)):
+        sizes.append(numbers.integer(f"the number of states of variable {variable}", 1))
+        total += sizes[-1]
+        if total > MAX_STATES:
+            raise numbers.last_error(f"variable {variable} takes the file past the limit of {MAX_STATES:,} states.")
+    return sizes
+
+
+def _scopes(numbers: _Numbers, sizes: list[int]) -> tuple[list[list[int]], list[int]]:
+    """The scopes, and the index of the number with which each starts."""
+    scopes, starts, entries = [], [], 0
+    for position in range(numbers.integer("the number of factors", 0)):
+        starts.append(numbers.taken)
+        length = numbers.integer(f"the number of variables of factor {position}", 0, len(sizes))
+        scope = [numbers.integer(f"a variable of factor {position}", 0, len(sizes) - 1) for _ in range(length)]
+        shape = [sizes[variable] for variable in scope]
+        if cause := oversize(shape, entries):
+            raise numbers.last_error(f"factor {position} {cause}")
+        if len(set(scope)) < length:
+            raise numbers.last_error(f"factor {position} lists a variable twice: {scope}.")
+        entries += math.prod(shape)
+        scopes.append(scope)
+    return scopes, starts
+
+
+def _factor(numbers: _Numbers, position: int, scope: list[int], sizes: list[int]) -> Factor:
+    shape = tuple(sizes[variable] for variable in scope)
+    size = math.prod(shape)
+    hint = " The table before it may have too few or too many entries." if position else ""
+    if numbers.left and (declared := numbers.values.item(numbers.taken)) != size:
+        raise numbers.error(
+            numbers.taken,
+            f"factor {position} has shape {shape}, so its table should start with the count {size}, "
+            f"not {declared:.15g}.{hint}",
+        )
+    numbers.integer(f"the table of factor {position}", 1)
+    return Factor([str(variable) for variable in scope], numbers.table(f"factor {position}", size).reshape(shape))
+
+
+def _conditional(factors: list[Factor], variables: int) -> bool:
+    """False for the BAYES files that have evidence folded into their tables, or a variable in no factor."""
+    covered = {name for factor in factors for name in factor.variables}
+    return len(covered) == variables and all(
+        factor.variables and np.abs(row_sums(factor.values) - 1).max() <= ROW_TOLERANCE for factor in factors
+    )
+
+
+def read_evidence(path: FilePath, model: Model) -> dict[str, str]:
+    """The evidence in a UAI evidence file, by name and label. The file counts variables and states from 0.
+
+    The file holds `n variable value ...`, and in an older dialect a sample count of 1 before that.
+    """
+    numbers = _Numbers(Source.load(path), 0)
+    if not numbers.left:
+        return {}
+    if numbers.left % 2 == 0 and numbers.values[0] == 1:
+        numbers.taken += 1
+    count = numbers.integer("the number of observed variables", 0)
+    if numbers.left != 2 * count:
+        raise numbers.last_error(
+            f"{count} observed variables need {2 * count} numbers, a variable and a value for each, but "
+            f"{numbers.left} follow. A file may hold only one sample."
+        )
+    evidence: dict[str, str] = {}
+    for _ in range(count):
+        name = model.variables[numbers.integer("a variable of the model", 0, len(model.variables) - 1)]
+        labels = model.states[name]
+        label = labels[numbers.integer(f"a state of variable {name!r}", 0, len(labels) - 1)]
+        if evidence.setdefault(name, label) != label:
+            raise numbers.last_error(f"variable {name!r} is observed as both {evidence[name]!r} and {label!r}.")
+    return evidence

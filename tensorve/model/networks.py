@@ -1,0 +1,350 @@
+"""Bayesian networks and Markov networks: named variables and a product of factors, validated once."""
+
+import heapq
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from numbers import Integral
+from types import MappingProxyType
+from typing import Any, NoReturn
+
+import numpy as np
+
+from tensorve.errors import ModelError, suggest
+from tensorve.model.factor import Factor, freeze
+
+States = Mapping[str, int | Iterable[Any]]
+
+# The excess lets in a row such as (0.33, 0.33, 0.33), whose binary sum falls just short of 0.99.
+ROW_TOLERANCE = 0.01 + 1e-9
+_EPSILON = float(np.finfo(np.float64).eps)
+
+
+class Model:
+    """What the two kinds of network have in common. A model is immutable, and equal only to itself.
+
+    Attributes:
+        variables: The names, in declared order.
+        states: Each variable's labels.
+        factors: The factors in the order given, each with its final name.
+        tables: The table of each factor name. Factors that share a name hold this same array.
+        index: Each variable's position in `variables`.
+        codes: For each variable, the position of each label.
+        sizes: The numbers of states, by position.
+        scopes: For each factor, the positions of its variables.
+    """
+
+    variables: tuple[str, ...]
+    states: Mapping[str, tuple[str, ...]]
+    factors: tuple[Factor, ...]
+    tables: Mapping[str, np.ndarray]
+    index: Mapping[str, int]
+    codes: Mapping[str, Mapping[str, int]]
+    sizes: tuple[int, ...]
+    scopes: tuple[tuple[int, ...], ...]
+
+    def __init__(self, states: States, factors: Iterable[Factor]) -> None:
+        if type(self) is Model:
+            raise ModelError("Model is only a base class. Build a BayesianNetwork or a MarkovNetwork.")
+        labels, codes = _declare(states)
+        vars(self).update(
+            variables=tuple(labels),
+            states=MappingProxyType(labels),
+            index=MappingProxyType({name: position for position, name in enumerate(labels)}),
+            codes=MappingProxyType(codes),
+            sizes=tuple(map(len, labels.values())),
+        )
+        given = factor_tuple(factors)
+        vars(self).update(scopes=tuple(self._scope(position, factor) for position, factor in enumerate(given)))
+        self._check_structure()
+        named = self._tie(given)
+        vars(self).update(factors=named, tables=MappingProxyType({factor.name: factor.values for factor in named}))
+
+    def _scope(self, position: int, factor: Factor) -> tuple[int, ...]:
+        try:
+            scope = tuple([self.index[name] for name in factor.variables])
+        except KeyError as error:
+            (unknown,) = error.args
+            raise FactorError.at(
+                position,
+                f"The factor over {factor.variables} uses {unknown!r}, which is not declared in the states. "
+                f"{suggest(unknown, self.variables)}",
+            ) from None
+        shape = tuple([self.sizes[variable] for variable in scope])
+        if factor.values.shape != shape:
+            raise FactorError.at(
+                position,
+                f"The factor over {factor.variables} has shape {factor.values.shape}, but the states of these "
+                f"variables call for {shape}. Give one axis per variable, in that order.",
+            )
+        return scope
+
+    def _tie(self, factors: Sequence[Factor]) -> tuple[Factor, ...]:
+        """Name every factor, and give those of one name the same array, which is validated once."""
+        first: dict[str, tuple[Factor, np.ndarray]] = {}
+        named = []
+        for position, factor in enumerate(factors):
+            name = self._default_name(position, factor) if factor.name is None else factor.name
+            if name not in first:
+                first[name] = factor, self._table(position, factor)
+            owner, table = first[name]
+            if (owner.name is None) != (factor.name is None):
+                explicit, default = (factor, owner) if owner.name is None else (owner, factor)
+                raise FactorError.at(
+                    position,
+                    f"The factor over {explicit.variables} is named {name!r}, which is also the default name of the "
+                    f"factor over {default.variables}. Give either another name, or name both to tie their tables.",
+                )
+            if not (_same(factor.values, owner.values) or _same(self._table(position, factor), table)):
+                shapes = owner.values.shape, factor.values.shape
+                difference = "values" if shapes[0] == shapes[1] else f"shapes, {shapes[0]} and {shapes[1]}"
+                raise FactorError.at(
+                    position,
+                    f"The factors over {owner.variables} and {factor.variables} are both named {name!r}, so they "
+                    f"share one table, but they have different {difference}. Give them one table or two names.",
+                )
+            finished = factor.name is not None and factor.values is table
+            named.append(factor if finished else Factor(factor.variables, table, name))
+        return tuple(named)
+
+    def _check_structure(self) -> None:
+        """Any scopes will do, unless the kind of network says otherwise."""
+
+    def _default_name(self, position: int, factor: Factor) -> str:
+        return f"f{position}"
+
+    def _table(self, position: int, factor: Factor) -> np.ndarray:
+        """The table that the model keeps for a factor."""
+        values = factor.values
+        if values.min() < 0:
+            index = tuple(np.argwhere(values < 0)[0].tolist())
+            place = f" at {self._describe(factor.variables, index)}" if index else ""
+            raise FactorError.at(
+                position,
+                f"The factor over {factor.variables} has the negative value {values[index]:g}{place}. "
+                "Expected weights of 0 or more; if these are logarithms, take their exponential.",
+                index[:-1],
+            )
+        return values
+
+    def _describe(self, variables: Sequence[str], index: Sequence[int]) -> str:
+        return ", ".join(f"{name}={self.states[name][code]}" for name, code in zip(variables, index, strict=True))
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise AttributeError(f"A {type(self).__name__} is immutable. Build a new one from its states and factors.")
+
+    def __delattr__(self, name: str) -> NoReturn:
+        self.__setattr__(name, None)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        scopes = [(factor.variables, factor.name) for factor in self.factors]
+        return _restore, (type(self), dict(self.states), scopes, dict(self.tables))
+
+    def __repr__(self) -> str:
+        names = ", ".join(self.variables[:8]) + (", ..." if len(self.variables) > 8 else "")
+        entries = sum(table.size for table in self.tables.values())
+        tied = f" sharing {_count(len(self.tables), 'table')}" if len(self.tables) < len(self.factors) else ""
+        return (
+            f"<{type(self).__name__}: {_count(len(self.variables), 'variable')} ({names}), "
+            f"{_count(len(self.factors), 'factor')}{tied}, {_count(entries, 'value')}>"
+        )
+
+
+class MarkovNetwork(Model):
+    """A distribution proportional to the product of non-negative factors.
+
+    `states` maps each variable to its labels, or to a number: 3 means "0", "1", "2". A factor with no name is called
+    `f0`, `f1`, ... by its position. A variable may be in no factor.
+
+    >>> MarkovNetwork({"A": ["no", "yes"], "B": 2}, [Factor(("A", "B"), [[0, 3], [2, 2]])])
+    <MarkovNetwork: 2 variables (A, B), 1 factor, 4 values>
+    """
+
+
+class BayesianNetwork(Model):
+    """A product of conditional probability tables, one per variable, over an acyclic graph.
+
+    A factor's last variable is its child and its default name; the others are the parents. A row within 1% of
+    summing to one is divided by its sum, unless it is already within rounding of one. Any other row is an error.
+
+    Attributes:
+        parents: Each variable's parents, in the order of its table's axes.
+        topological_order: Variable positions, parents before children and otherwise as declared.
+        cpt_positions: For each variable position, the position in `factors` of its table.
+    """
+
+    parents: Mapping[str, tuple[str, ...]]
+    topological_order: tuple[int, ...]
+    cpt_positions: tuple[int, ...]
+
+    def _check_structure(self) -> None:
+        cpts = self._find_cpts()
+        parents = [self.scopes[position][:-1] for position in cpts]
+        order = _topological_order(parents)
+        if len(order) < len(parents):
+            cycle = _find_cycle(parents, set(order))
+            names = [self.variables[variable] for variable in cycle]
+            shown = names if len(names) <= 20 else [*names[:10], f"({len(names) - 15} more)", *names[-5:]]
+            raise FactorError.at(
+                max(cpts[variable] for variable in cycle),
+                f"The network has a cycle: {' -> '.join(shown)}. Remove one of these arcs; note that a factor's last "
+                "variable is its child.",
+            )
+        named = {
+            name: tuple([self.variables[parent] for parent in positions])
+            for name, positions in zip(self.variables, parents, strict=True)
+        }
+        vars(self).update(parents=MappingProxyType(named), topological_order=order, cpt_positions=cpts)
+
+    def _find_cpts(self) -> tuple[int, ...]:
+        cpts: dict[int, int] = {}
+        for position, scope in enumerate(self.scopes):
+            if not scope:
+                raise FactorError.at(
+                    position,
+                    f"Factor {position} has no variables, so it has no child. Remove it or use a MarkovNetwork.",
+                )
+            if cpts.setdefault(scope[-1], position) != position:
+                raise FactorError.at(
+                    position,
+                    f"{self.variables[scope[-1]]!r} is the child, that is the last variable, of both factor "
+                    f"{cpts[scope[-1]]} and factor {position}. Give each variable exactly one table.",
+                )
+        for variable, name in enumerate(self.variables):
+            if variable not in cpts:
+                raise ModelError(f"{name!r} has no probability table. Add a factor whose last variable is {name!r}.")
+        return tuple(cpts[variable] for variable in range(len(cpts)))
+
+    def _default_name(self, position: int, factor: Factor) -> str:
+        return factor.variables[-1]
+
+    def _table(self, position: int, factor: Factor) -> np.ndarray:
+        values = super()._table(position, factor)
+        sums = row_sums(values)
+        error = np.abs(sums - 1)
+        # A divided row sums to one within this bound: two sums of k terms and a division, with pairwise summation
+        # capping the growth. Such rows are left alone, so normalising twice changes no bit.
+        rounding = _EPSILON * min(values.shape[-1], 64)
+        worst = error.max()
+        if worst <= rounding:
+            return values
+        if worst > ROW_TOLERANCE:
+            *parents, child = factor.variables
+            row = tuple(np.argwhere(error > ROW_TOLERANCE)[0].tolist())
+            given = f" given {self._describe(parents, row[:-1])}" if parents else ""
+            raise FactorError.at(
+                position,
+                f"The probabilities of {child!r}{given} sum to {sums[row]:.6g}; expected 1, within 1%. "
+                "Correct the row, or the order of the table's axes.",
+                row[:-1],
+            )
+        return freeze(values / np.where(error > rounding, sums, 1.0), "a normalised table")
+
+
+class FactorError(ModelError):
+    """A `ModelError` that knows which factor and row are at fault, so that a reader can point to their line."""
+
+    position: int
+    row: tuple[int, ...] | None
+
+    @classmethod
+    def at(cls, position: int, message: str, row: tuple[int, ...] | None = None) -> "FactorError":
+        error = cls(message)
+        error.position, error.row = position, row
+        return error
+
+
+def row_sums(values: np.ndarray) -> np.ndarray:
+    """Sums over the last axis, which is kept. One that overflows is infinite."""
+    with np.errstate(over="ignore"):
+        return values.sum(axis=-1, keepdims=True)
+
+
+def factor_tuple(factors: Iterable[Factor]) -> tuple[Factor, ...]:
+    """The factors of an argument that should hold nothing else."""
+    if not isinstance(factors, Iterable):
+        raise ModelError(f"Expected a list of factors, not {type(factors).__name__}. Put a single factor in a list.")
+    given = tuple(factors)
+    for position, factor in enumerate(given):
+        if not isinstance(factor, Factor):
+            raise ModelError(f"Factor {position} is of type {type(factor).__name__}. Use Factor(variables, values).")
+    return given
+
+
+def state_labels(name: str, declared: int | Iterable[Any]) -> tuple[str, ...]:
+    """The labels that a count or a sequence declares for the variable `name`."""
+    if isinstance(declared, Integral) and not isinstance(declared, bool):
+        labels = tuple(map(str, range(declared)))
+    elif isinstance(declared, str | bytes | set | frozenset) or not np.iterable(declared):
+        raise ModelError(f"The states of {name!r} must be a list of labels, in order, or a count, not {declared!r}.")
+    else:
+        labels = tuple(map(str, declared))  # type: ignore[arg-type]
+    if not labels:
+        raise ModelError(f"{name!r} has no states. Give it at least one.")
+    if len(set(labels)) < len(labels):
+        repeated = Counter(labels).most_common(1)[0][0]
+        raise ModelError(f"{name!r} has the state {repeated!r} more than once. Give each state its own label.")
+    return labels
+
+
+def _declare(states: States) -> tuple[dict[str, tuple[str, ...]], dict[str, Mapping[str, int]]]:
+    """Each variable's labels and their codes. Variables that are declared alike share both."""
+    if not isinstance(states, Mapping):
+        raise ModelError(
+            f"The states must map each variable to its labels, as in {{'A': ['no', 'yes'], 'B': 3}}; "
+            f"got {type(states).__name__}."
+        )
+    labels, codes = {}, {}
+    # Each entry holds on to the declaration, so that its id cannot be reused.
+    known: dict[int, tuple[object, tuple[str, ...], Mapping[str, int]]] = {}
+    for name, declared in states.items():
+        if not isinstance(name, str):
+            raise ModelError(f"Variable names are strings, but the states declare {name!r}. Use {str(name)!r}.")
+        if id(declared) not in known:
+            own = state_labels(name, declared)
+            known[id(declared)] = declared, own, MappingProxyType({label: code for code, label in enumerate(own)})
+        _, labels[str(name)], codes[str(name)] = known[id(declared)]
+    return labels, codes
+
+
+def _topological_order(parents: Sequence[Sequence[int]]) -> tuple[int, ...]:
+    """Leaves out the variables that lie on a cycle or below one."""
+    children: list[list[int]] = [[] for _ in parents]
+    for child, own in enumerate(parents):
+        for parent in own:
+            children[parent].append(child)
+    waiting = [len(own) for own in parents]
+    ready = [variable for variable, count in enumerate(waiting) if not count]
+    order = []
+    while ready:
+        order.append(heapq.heappop(ready))
+        for child in children[order[-1]]:
+            waiting[child] -= 1
+            if not waiting[child]:
+                heapq.heappush(ready, child)
+    return tuple(order)
+
+
+def _find_cycle(parents: Sequence[Sequence[int]], ordered: set[int]) -> list[int]:
+    """A cycle along the arcs, with its first variable again at the end."""
+    # Every unordered variable has an unordered parent, so a walk upwards must come back on itself.
+    variable = next(variable for variable in range(len(parents)) if variable not in ordered)
+    walk: dict[int, int] = {}
+    while variable not in walk:
+        walk[variable] = len(walk)
+        variable = next(parent for parent in parents[variable] if parent not in ordered)
+    return [variable, *reversed(list(walk)[walk[variable] :])]
+
+
+def _same(first: np.ndarray, second: np.ndarray) -> bool:
+    return first is second or np.array_equal(first, second)
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _restore(
+    kind: type[Model], states: States, scopes: list[tuple[tuple[str, ...], str]], tables: dict[str, np.ndarray]
+) -> Model:
+    shared = {name: freeze(table, name) for name, table in tables.items()}
+    return kind(states, [Factor(variables, shared[name], name) for variables, name in scopes])
