@@ -122,8 +122,6 @@ def _read_term(term: str, batch_rank: int) -> tuple[Hashable, ...]:
     before, ellipsis, after = term.partition("...")
     for symbol in before + after:
         if symbol in ".,->":
-            raise ExpressionError(
-                f"The term {term!r} has a stray {symbol!r}. Expected labels and at most one '...', as in 'ab,...b->...a'."
-            )
+            raise ExpressionError(f"The term {term!r} has a stray {symbol!r}. Expected labels and at most one '...'.")
     batch = [("...", axis) for axis in range(-batch_rank, 0)] if ellipsis else []
     return (*before, *batch, *after)

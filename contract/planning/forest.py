@@ -93,10 +93,11 @@ class Forest:
             if label in self.holders and label not in self.output:
                 self.merge_all(sorted(self.holders[label]))
 
-    def finish(self, heuristic: str = "min-fill") -> tuple[Merge, ...]:
+    def finish(self, heuristic: str = "min-fill", max_bits: float = math.inf) -> tuple[Merge, ...]:
         """Eliminate whatever is left, multiply the disconnected parts, and return every merge."""
         if len(self.scopes) > 2 and self.holders.keys() - self.output:
-            self.eliminate(elimination_order(self.scopes.values(), self.sizes, heuristic, last=self.output))
+            scopes = self.scopes.values()
+            self.eliminate(elimination_order(scopes, self.sizes, heuristic, last=self.output, max_bits=max_bits))
         if self.scopes:
             self.merge_all(list(self.scopes))
         return tuple(self.merges)

@@ -15,13 +15,21 @@ _BIT = 1 << 24
 
 
 def elimination_order(
-    scopes: Iterable[Iterable[int]], sizes: Sequence[int], heuristic: str = "min-fill", *, last: Iterable[int] = ()
+    scopes: Iterable[Iterable[int]],
+    sizes: Sequence[int],
+    heuristic: str = "min-fill",
+    *,
+    last: Iterable[int] = (),
+    max_bits: float = math.inf,
 ) -> tuple[int, ...]:
     """Every label of `scopes`, each chosen as the cheapest to eliminate next, and then `last` as given.
 
     The cost of a label is the number of its neighbours ("min-degree"), the size of the table over it and them
     ("min-size"), the number of its fill-ins ("min-fill"), or the sum over its fill-ins of the product of the two
     sizes ("weighted-min-fill"). Ties go to the smaller table, then to the smaller label.
+
+    Once the next table would have more than `2 ** max_bits` cells, the remaining labels follow by their present cost.
+    That bounds the time spent on an order that could never be run.
     """
     if heuristic not in HEURISTICS:
         raise PathError(f"Unknown heuristic {heuristic!r}. Expected one of {', '.join(HEURISTICS)}.")
@@ -36,6 +44,9 @@ def elimination_order(
         label = score[-1]
         if scores.get(label) != score:
             continue
+        if graph.table[label] > max_bits * _BIT:
+            order.extend(sorted(scores, key=scores.__getitem__))
+            break
         del scores[label]
         order.append(label)
         for other in graph.eliminate(label):

@@ -1,21 +1,88 @@
-"""The path search."""
+"""The path search, as an opt_einsum optimiser."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import math
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from numbers import Integral, Real
 
 from opt_einsum.paths import PathOptimizer
 
-from contract.planning.auto import auto_tree
+from contract.errors import PathError, TooLargeError
+from contract.expression import Expression
+from contract.planning.cost import OBJECTIVES
+from contract.planning.effort import Effort
 from contract.planning.forest import Scope
-from contract.planning.tree import Tree
+from contract.planning.portfolio import heuristic_tree, improve
+from contract.planning.tree import Tree, check_labels
+
+_MOVES_PER_OPERAND = 200_000
+_MOST_MOVES = 200_000_000
+_LANES = 8
 
 
 @dataclass(frozen=True)
 class PathSearch(PathOptimizer):
+    """Searches for a cheap contraction path. Pass it as `optimize` here, to `opt_einsum.contract` or to `jnp.einsum`.
+
+    Args:
+        minimize: "flops" for the operations, "size" for the largest intermediate, or "time" for a model of running
+            time that also counts the cells read and written.
+        max_time: Seconds to search for. Without it the result depends only on the expression, `seed` and `moves`.
+        seed: Seeds every random choice.
+        moves: How many tree rotations to try. Without `max_time` the default is 200,000 an operand, up to 2e8.
+        threads: Defaults to the cores that the process may use.
+        progress: Whether a search of over two seconds shows a bar, when standard error is a terminal.
+
+    >>> PathSearch()(["ab", "bc", "c"], "a", {"a": 8, "b": 8, "c": 8})
+    [(1, 2), (0, 1)]
+    """
+
     minimize: str = "flops"
     max_time: float | None = None
     seed: int = 0
+    _: KW_ONLY
+    moves: float | None = None
+    threads: int | None = None
+    progress: bool = True
 
-    def tree(self, inputs: tuple[Scope, ...], output: Scope, sizes: tuple[int, ...]) -> Tree:
-        return auto_tree(inputs, output, sizes, 1e9, None)
+    def __post_init__(self) -> None:
+        if self.minimize not in OBJECTIVES:
+            raise PathError(f"Cannot minimize {self.minimize!r}. Expected one of {', '.join(map(repr, OBJECTIVES))}.")
+        for name, value in ("max_time", self.max_time), ("moves", self.moves):
+            if value is not None and not (isinstance(value, Real) and 0 <= float(value) < math.inf):
+                raise PathError(f"{name} is {value!r}. Expected a finite number, 0 or more, or None.")
+        if self.threads is not None and not (isinstance(self.threads, Integral) and self.threads > 0):
+            raise PathError(f"threads is {self.threads!r}. Expected a positive integer, or None for every core.")
+        if not isinstance(self.seed, Integral):
+            raise PathError(f"seed is {self.seed!r}. Expected an integer.")
+
+    def __call__(
+        self,
+        inputs: Sequence[Collection[Hashable]],
+        output: Collection[Hashable],
+        size_dict: Mapping[Hashable, int],
+        memory_limit: int | None = None,
+    ) -> list[tuple[int, ...]]:
+        """The path, in opt_einsum's format. `memory_limit` bounds the cells of any intermediate."""
+        # opt_einsum passes sets of strings, whose order changes from one process to the next.
+        scopes = tuple(tuple(sorted(scope, key=repr)) for scope in inputs)
+        problem = Expression(scopes, tuple(sorted(output, key=repr)), size_dict).numbered()
+        tree = self.tree(*problem)
+        if memory_limit is not None and 0 <= memory_limit < tree.largest:
+            advice = "Raise the limit" + ("." if self.minimize == "size" else ", or search with minimize='size'.")
+            raise TooLargeError(
+                f"The best path found has a table of {tree.largest} cells, but memory_limit is {memory_limit}. {advice}"
+            )
+        return list(tree.path)
+
+    def tree(self, inputs: Sequence[Scope], output: Scope, sizes: Sequence[int]) -> Tree:
+        """The same search on integer labels."""
+        check_labels(inputs, output, sizes)
+        default = min(_MOVES_PER_OPERAND * len(inputs), _MOST_MOVES) if self.max_time is None else math.inf
+        moves = default if self.moves is None else self.moves
+        with Effort(lambda _: moves, max_time=self.max_time, threads=self.threads, progress=self.progress) as effort:
+            start = heuristic_tree(tuple(inputs), output, tuple(sizes), "min-fill")
+            lanes = _LANES if self.max_time is None else max(4, effort.threads)
+            return improve(start, OBJECTIVES[self.minimize], effort, seed=int(self.seed), lanes=lanes)

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Hashable, Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from contract import planning
-from tensorve.errors import ModelError
+from tensorve.errors import ModelError, suggest
 from tensorve.graph.domain import DEFAULT_SIZE
 
 if TYPE_CHECKING:
@@ -31,13 +30,11 @@ def elimination_order(
     return [names[number] for number in order]
 
 
-def _read_last(g: nx.Graph, last: Hashable | Iterable[Hashable] | None) -> list[Hashable]:
+def _read_last(g: nx.Graph, last: Any) -> list[Hashable]:
     if last is None:
         return []
     names = list(last) if isinstance(last, Iterable) and not isinstance(last, str) and last not in g else [last]
     for name in names:
         if name not in g:
-            nearest = difflib.get_close_matches(str(name), [str(node) for node in g])
-            hint = f" Did you mean {' or '.join(map(repr, nearest))}?" if nearest else ""
-            raise ModelError(f"`last` names {name!r}, which is not a node of the graph.{hint}")
+            raise ModelError(f"`last` names {name!r}, which is not a node of the graph. {suggest(name, map(str, g))}")
     return names

@@ -1,0 +1,98 @@
+"""How long a search may go on, the threads that it runs on, and its progress bar."""
+
+from __future__ import annotations
+
+import math
+import os
+import sys
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import Any, Self
+
+import numpy as np
+
+from contract.planning.tree import Tree
+
+# One core's speed. It turns the seconds that a search could save into moves, and never reads a clock.
+MOVES_PER_SECOND = 5e7
+
+_QUIET_SECONDS = 2.0
+_POLL_SECONDS = 0.2
+
+
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Effort:
+    """The budget of one search, as a context manager.
+
+    `allowance` gives the moves that the search may make in all, given its best tree so far. Unless `max_time` is set,
+    nothing that the search can see depends on the clock or on the number of threads.
+    """
+
+    def __init__(
+        self,
+        allowance: Callable[[Tree], float],
+        *,
+        max_time: float | None = None,
+        threads: int | None = None,
+        progress: bool = True,
+    ) -> None:
+        self.allowance = allowance
+        self.max_time = max_time
+        self.threads = threads or available_cores()
+        self.stop = np.zeros(1, np.uint8)
+        self._spent = 0.0
+        self._rate = MOVES_PER_SECOND / 2
+        self._started = time.perf_counter()
+        self._pool = ThreadPoolExecutor(self.threads)
+        self._shows = progress and sys.stderr is not None and sys.stderr.isatty()
+        self._bar: Any = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.stop[0] = 1
+        self._pool.shutdown(cancel_futures=True)
+        if self._bar is not None:
+            self._bar.stop()
+
+    def seconds_left(self, share: float = 1.0) -> float:
+        return math.inf if self.max_time is None else share * self.max_time - (time.perf_counter() - self._started)
+
+    def moves_left(self, best: Tree, share: float = 1.0) -> float:
+        """The moves until `share` of the budget is used."""
+        return min(share * self.allowance(best) - self._spent, self.seconds_left(share) * self._rate)
+
+    def run(self, jobs: Sequence[Callable[[], Tree]], moves: float, best: Tree) -> list[Tree]:
+        """Run jobs that make `moves` in all. The results are in the order of the jobs."""
+        began = time.perf_counter()
+        futures = [self._pool.submit(job) for job in jobs]
+        while wait(futures, min(max(self.seconds_left(), 0.005), _POLL_SECONDS)).not_done:
+            if self.seconds_left() <= 0:
+                self.stop[0] = 1
+                for future in futures:
+                    future.cancel()
+            self._show(best)
+        self._spent += moves
+        self._rate = moves / max(time.perf_counter() - began, 1e-4)
+        self._show(best)
+        return [future.result() for future in futures if not future.cancelled()]
+
+    def _show(self, best: Tree) -> None:
+        elapsed = time.perf_counter() - self._started
+        if not self._shows or elapsed < _QUIET_SECONDS:
+            return
+        if self._bar is None:
+            from rich.console import Console
+            from rich.progress import Progress
+
+            self._bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
+            self._bar.add_task("", total=1.0)
+            self._bar.start()
+        done = max(self._spent / max(self.allowance(best), 1), elapsed / (self.max_time or math.inf))
+        description = f"Searching for a path: 2^{math.log2(best.operations or 1):.1f} operations"
+        self._bar.update(self._bar.task_ids[0], completed=min(done, 1.0), description=description)
