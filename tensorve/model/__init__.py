@@ -3,5 +3,19 @@
 from tensorve.model.examples import EXAMPLES, example
 from tensorve.model.factor import Factor
 from tensorve.model.networks import BayesianNetwork, MarkovNetwork, Model
+from tensorve.model.padding import pad_chain
+from tensorve.model.templates import chain, copies, plate, unroll
 
-__all__ = ["EXAMPLES", "BayesianNetwork", "Factor", "MarkovNetwork", "Model", "example"]
+__all__ = [
+    "EXAMPLES",
+    "BayesianNetwork",
+    "Factor",
+    "MarkovNetwork",
+    "Model",
+    "chain",
+    "copies",
+    "example",
+    "pad_chain",
+    "plate",
+    "unroll",
+]

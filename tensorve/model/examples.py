@@ -10,6 +10,10 @@ from tensorve.errors import ModelError, suggest
 from tensorve.model.factor import Factor
 from tensorve.model.networks import BayesianNetwork, MarkovNetwork, Model
 
+_MAX_ENTRIES = 2**26
+# NumPy allows an array 64 axes.
+_MAX_PARENTS = 63
+
 
 def _asia() -> BayesianNetwork:
     """The chest clinic of Lauritzen and Spiegelhalter (1988), with the names that bnlearn gives it."""
@@ -44,7 +48,16 @@ def _with_complement(chance: object) -> np.ndarray:
     return np.stack([first, np.round(1 - first, 2)], axis=-1)
 
 
+def _check_entries(entries: int) -> None:
+    if entries > _MAX_ENTRIES:
+        raise ModelError(
+            f"This example would have more than {_MAX_ENTRIES:,} table entries. Ask for fewer variables, states or "
+            "parents."
+        )
+
+
 def _chain(n: int = 10, states: int = 2, seed: int = 0) -> BayesianNetwork:
+    _check_entries(n * states**2)
     rng = np.random.default_rng(seed)
     names = [f"X{i}" for i in range(n)]
     factors = [_random_cpt(rng, names[max(i - 1, 0) : i + 1], states) for i in range(n)]
@@ -52,6 +65,7 @@ def _chain(n: int = 10, states: int = 2, seed: int = 0) -> BayesianNetwork:
 
 
 def _grid(rows: int = 5, columns: int = 5, states: int = 2, seed: int = 0) -> MarkovNetwork:
+    _check_entries(2 * rows * columns * states**2)
     rng = np.random.default_rng(seed)
     names = {(row, column): f"X{row}_{column}" for row in range(rows) for column in range(columns)}
     scopes: list[tuple[str, ...]] = [(name,) for name in names.values()]
@@ -62,11 +76,13 @@ def _grid(rows: int = 5, columns: int = 5, states: int = 2, seed: int = 0) -> Ma
 
 
 def _random(n: int = 20, max_parents: int = 3, states: int = 2, seed: int = 0) -> BayesianNetwork:
+    _check_entries(n * states)
     rng = np.random.default_rng(seed)
     names = [f"X{i}" for i in range(n)]
+    counts = rng.integers(np.minimum(np.arange(n), min(max_parents, _MAX_PARENTS)) + 1).tolist()
+    _check_entries(sum(states ** (count + 1) for count in counts))
     factors = []
-    for child in range(n):
-        count = rng.integers(min(child, max_parents) + 1)
+    for child, count in enumerate(counts):
         parents = sorted(rng.choice(child, count, replace=False)) if count else []
         factors.append(_random_cpt(rng, [names[i] for i in (*parents, child)], states))
     return BayesianNetwork(dict.fromkeys(names, states), factors)
