@@ -12,9 +12,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from tensorve.errors import FormatError, ModelError, suggest
-from tensorve.io.source import Source, first_non_number, oversize, parse_numbers, quote
+from tensorve.io.source import MAX_STATES, Source, first_non_number, oversize, parse_numbers, quote
 from tensorve.model import BayesianNetwork, Factor
 from tensorve.model.networks import FactorError, state_labels
+
+# A row costs far more memory than its few bytes of text, so the limit on the file is not enough.
+MAX_ROWS = 2**22
 
 _QUOTED = r'"[^"\n]*+"'
 _NUMBERS = r"[-+.0-9eE,\s]*+"
@@ -115,6 +118,7 @@ class _Declarations:
         self.states: dict[str, tuple[str, ...]] = {}
         self.offsets: dict[str, int] = {}
         self.blocks: list[_Block] = []
+        self.state_count = self.row_count = 0
         # Some writers close the network block only at the end of the file, around everything else.
         network_open = self._take(_NETWORK) is not None
         while not self._take(_END):
@@ -161,6 +165,9 @@ class _Declarations:
 
     def _states(self, name: str, match: re.Match[str]) -> tuple[str, ...]:
         count = int(match[1])
+        self.state_count += count
+        if self.state_count > MAX_STATES:
+            raise self.source.error(_start(match), f"{name!r} takes the file past the limit of {MAX_STATES:,} states.")
         labels = _labels(match[2], count)
         if len(labels) != count:
             raise self.source.error(
@@ -179,6 +186,9 @@ class _Declarations:
         while True:
             while row := self._take(_ROW):
                 block.rows.append(row)
+                self.row_count += 1
+                if self.row_count > MAX_ROWS:
+                    raise self.source.error(_start(row), f"the file is past the limit of {MAX_ROWS:,} rows.")
             if self._take(_CLOSE):
                 return
             if row := self._take(_BROKEN_ROW):

@@ -146,7 +146,7 @@ def read_evidence(path: FilePath, model: Model) -> dict[str, str]:
     """
     numbers = _Numbers(Source.load(path), 0)
     if not numbers.left:
-        return {}
+        raise numbers.error(0, "the file is empty. A file with no evidence holds the number 0.")
     if numbers.left % 2 == 0 and numbers.values[0] == 1:
         numbers.taken += 1
     count = numbers.integer("the number of observed variables", 0)
