@@ -1,0 +1,63 @@
+"""What the code around a network needs of an array library, and NumPy's version of it."""
+
+import sys
+from collections.abc import Callable
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from contract.backends.arithmetic import Array, Number
+from contract.backends.dense import python_loop
+from contract.backends.evaluation import Arguments, result_shapes
+from contract.backends.host import run_on_host
+from contract.engine import Engine
+from contract.program import Form
+
+
+class Backend:
+    """NumPy arrays, with results of type `dtype`."""
+
+    xp: Any = np
+
+    def __init__(self, dtype: Any = np.float64) -> None:
+        self.dtype = np.dtype(dtype)
+
+    def value(self, engine: Engine, arguments: Arguments) -> list[Array]:
+        shapes = result_shapes(engine.network, Form(), len(arguments.codes))
+        results = [_aligned(shape, self.dtype) for shape in shapes]
+        run_on_host(engine, Form(), arguments, results)
+        return results
+
+    def loop(self, count: int, body: Callable[[Any, Number], Number], carry: Number) -> Number:
+        return python_loop(count, body, carry)
+
+    def constant(self, x: Array) -> Array:
+        """x, with no derivative."""
+        return x
+
+    def elementwise(self, function: Callable[[Any, Array], Array], x: Array) -> Array:
+        return function(self.xp, x)
+
+    def deliver(self, x: Array) -> Array:
+        """x as the kind of array that the caller expects."""
+        return x
+
+
+def is_jax(array: Any) -> bool:
+    """Without importing JAX."""
+    return "jax" in sys.modules and isinstance(array, sys.modules["jax"].Array)
+
+
+def is_traced(array: Any) -> bool:
+    return "jax" in sys.modules and isinstance(array, sys.modules["jax"].core.Tracer)
+
+
+def _aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """JAX takes over an array without copying it if it starts on a multiple of 64 bytes."""
+    size = prod(shape)
+    if size < 4096:
+        return np.empty(shape, dtype)
+    memory = np.empty(size + 16, dtype)
+    start = -memory.ctypes.data % 64 // dtype.itemsize
+    return memory[start : start + size].reshape(shape)

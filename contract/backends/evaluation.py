@@ -1,0 +1,210 @@
+"""What happens around a stage, once for every machine: arguments become numbers, and numbers become results.
+
+The value of a network is three arrays. log Z is `whole + part`, where `whole` is a whole number, so that two values
+can be compared without rounding. It is -inf in a row where Z is zero, and NaN where an argument is NaN or +inf. In the
+log semiring the targets come *packed*: a posterior p is stored as itself, unless it is so small that its logarithm,
+which is negative, is stored instead. In the max semiring they are logarithms, and in the sum semiring plain values.
+"""
+
+import threading
+from collections.abc import Sequence
+from itertools import groupby
+from math import log
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from contract.backends.arithmetic import LN2_HIGH, LN2_LOW, Arithmetic, Array, FirstAxis, Linear, MaxPlus, Number, Wide
+from contract.program import Form, Network, Port, Program
+from contract.program.stage import Stage
+from contract.semirings import Semiring
+
+
+class Machine(Protocol):
+    def run(
+        self, arithmetic: Arithmetic, stage: Stage, codes: Array, inputs: Number, handed: Number
+    ) -> tuple[Number, Array]:
+        """From inputs (rows, cells) to outputs (rows, cells) and, if `Linear`, each row's smallest positive value."""
+
+
+class Arguments(NamedTuple):
+    """What a form takes. Arrays of the shared port have shape (cells,) unless it is spread, others (rows, cells)."""
+
+    codes: Array
+    shared: Array
+    rows: Array
+    scale: Array
+    """A direction or result on the targets is multiplied by `exp(scale)`; it has no columns where it is zero."""
+    directions: tuple[Array, ...] = ()
+
+    def flat(self) -> list[Array]:
+        return [self.codes, self.shared, self.rows, self.scale, *self.directions]
+
+    @classmethod
+    def of(cls, arrays: Sequence[Array]) -> "Arguments":
+        return cls(arrays[0], arrays[1], arrays[2], arrays[3], tuple(arrays[4:]))
+
+    def select(self, rows: Any) -> "Arguments":
+        return self.of([array[rows] if array.ndim == 2 else array for array in self.flat()])
+
+
+def result_shapes(network: Network, form: Form, rows: int) -> list[tuple[int, ...]]:
+    if form.is_value:
+        return [(rows,), (rows,), (rows, network.cells[Port.TARGETS])]
+    return [(rows, network.cells[port]) if form.by_row(port) else (network.cells[port],) for port in form.hole]
+
+
+def packing_limit(dtype: Any) -> float:
+    """Below this a posterior is packed as a logarithm. Its fourth power is a normal number, so derivatives of its
+    logarithm can be taken as they come."""
+    return 2.0 ** (np.finfo(dtype).minexp // 4)
+
+
+def fast_arithmetic(semiring: Semiring, xp: Any, dtype: Any) -> Arithmetic:
+    return (MaxPlus if semiring is Semiring.MAX else Linear)(xp, dtype)
+
+
+class _Loaded(NamedTuple):
+    number: Number
+    shift: Array
+    """The logarithm of what was divided out of the arguments; NaN if one of them is not valid."""
+    lost: Array
+
+
+class Evaluation:
+    """One program in one arithmetic, with the shared stage done at most once."""
+
+    def __init__(self, program: Program, arithmetic: Arithmetic, arguments: Arguments) -> None:
+        self.program, self.arithmetic, self.arguments = program, arithmetic, arguments
+        self.xp = arithmetic.xp
+        self.logarithmic = program.network.semiring is not Semiring.SUM
+        self.can_lose = self.logarithmic and arithmetic.name == "linear"
+        self._shared: _Loaded | None = None
+        self._lock = threading.Lock()
+
+    def shared(self, machine: Machine) -> _Loaded:
+        with self._lock:
+            self._shared = self._shared or self._run_shared(machine)
+        return self._shared
+
+    def _run_shared(self, machine: Machine) -> _Loaded:
+        program, arithmetic, xp = self.program, self.arithmetic, self.xp
+        stage, constants = program.shared, program.constants
+        fixed = stage.input_cells == len(constants) and xp is np
+        key = "handed", arithmetic.name
+        if fixed and key in stage.prepared:
+            return stage.prepared[key]
+        start = tuple(part[None] for part in arithmetic.constant(constants))
+        loaded = self._load([start], self.arguments, 1, by_row=False)
+        nothing = tuple(part[:, :0] for part in start)
+        handed, smallest = machine.run(arithmetic, stage, np.zeros((1, 0), np.int32), loaded.number, nothing)
+        lost = loaded.lost
+        if self.can_lose:
+            out_of_range = ((constants > 0) & (constants < arithmetic.floor)) | (constants > 1 / arithmetic.floor)
+            lost = lost | (smallest < arithmetic.floor) | bool(out_of_range.any())
+        result = _Loaded(handed, loaded.shift, lost)
+        if fixed:
+            stage.prepared[key] = result
+        return result
+
+    def rows(self, machine: Machine, arguments: Arguments, dtype: Any) -> tuple[list[Array], Array]:
+        """The results, each with a row axis, for output as `dtype`; and which rows lost range and must be redone."""
+        program, arithmetic, xp, shared = self.program, self.arithmetic, self.xp, self.shared(machine)
+        loaded = self._load([], arguments, len(arguments.codes), by_row=True)
+        outputs, smallest = machine.run(arithmetic, program.rows, arguments.codes, loaded.number, shared.number)
+        divisors = tuple(part[:, : program.divisors] for part in outputs)
+        cells = tuple(part[:, program.divisors :] for part in outputs)
+        lost = loaded.lost | shared.lost
+        if self.can_lose:
+            # An overflow leaves inf or NaN in a divisor or a result, and so in their sum.
+            lost |= (smallest < arithmetic.floor) | ~(divisors[0] * arithmetic.floor < 1).all(axis=1)
+            lost |= ~xp.isfinite(cells[0] @ xp.ones(cells[0].shape[1], arithmetic.dtype))
+        if program.form.is_value:
+            return self._value(divisors, cells, loaded.shift + shared.shift, dtype), lost
+        results, start = [], 0
+        for port in program.form.hole:
+            stop = start + program.network.cells[port]
+            result = self._scaled(tuple(part[:, start:stop] for part in cells), port, arguments)
+            results.append(arithmetic.to_real(result))
+            start = stop
+        return results, lost
+
+    def _scaled(self, number: Number, port: Port, arguments: Arguments) -> Number:
+        scale = arguments.scale
+        if port is not Port.TARGETS or not scale.shape[1] or (self.xp is np and not scale.any()):
+            return number
+        return self.arithmetic.multiply(number, self.arithmetic.from_log(scale.astype(self.arithmetic.dtype)))
+
+    def _load(self, numbers: list[Number], arguments: Arguments, rows: int, *, by_row: bool) -> _Loaded:
+        """Appends to `numbers` the inputs of one stage, in the order that `Program` gives."""
+        arithmetic, xp, form = self.arithmetic, self.xp, self.program.form
+        shift, lost = xp.zeros(rows, arithmetic.dtype), xp.zeros(rows, bool)
+        for port, array in ((Port.SHARED, arguments.shared), (Port.ROWS, arguments.rows)):
+            if form.by_row(port) != by_row or not array.shape[-1]:
+                continue
+            array = array.reshape(rows, -1).astype(arithmetic.dtype)
+            if not self.logarithmic:
+                numbers.append(arithmetic.from_real(array))
+                continue
+            logs, tops = _centred(xp, self.program.network, port, array)
+            shift += tops
+            if self.can_lose:
+                lost |= ((logs < log(arithmetic.floor)) & (logs > -np.inf)).any(axis=1)
+            numbers.append(arithmetic.from_log(logs))
+        for port, array in zip((port for slot in form.given for port in slot), arguments.directions, strict=True):
+            if form.by_row(port) == by_row:
+                direction = arithmetic.from_real(array.reshape(rows, array.shape[-1]).astype(arithmetic.dtype))
+                numbers.append(self._scaled(direction, port, arguments))
+        numbers = numbers or [tuple(xp.zeros((rows, 0), arithmetic.dtype) for _ in arithmetic.one)]
+        if len(numbers) > 1:
+            numbers = [tuple(xp.concatenate(parts, axis=1) for parts in zip(*numbers, strict=True))]
+        return _Loaded(numbers[0], shift, lost)
+
+    def _value(self, divisors: Number, targets: Number, shift: Array, dtype: Any) -> list[Array]:
+        arithmetic, xp = self.arithmetic, self.xp
+        if not self.logarithmic:
+            return [shift, shift, targets[0]]
+        exponent, part = xp.full_like(shift, self.program.exponent), xp.zeros_like(shift)
+        columns = tuple(part.T for part in divisors)
+        if self.program.divisors and isinstance(arithmetic, MaxPlus):
+            part = FirstAxis(xp).sum(columns[0])
+        elif self.program.divisors:
+            wide = Wide(xp, arithmetic.dtype)
+            mantissa, more = wide.product(columns if isinstance(arithmetic, Wide) else wide.from_real(columns[0]))
+            exponent, part = exponent + xp.where(mantissa == 0, 0, more - 1), xp.log(2 * mantissa)
+        whole = xp.round(exponent * LN2_HIGH)
+        part = xp.where(xp.isnan(shift), np.nan, (exponent * LN2_HIGH - whole) + exponent * LN2_LOW + part)
+        possible = part > -np.inf
+        packed = targets[0] if isinstance(arithmetic, MaxPlus) else self._packed(targets, packing_limit(dtype))
+        if xp is not np or not possible.all():
+            packed = xp.where(possible[:, None], packed, np.nan)
+        return [xp.where(possible, shift + whole, 0), part, packed]
+
+    def _packed(self, targets: Number, limit: float) -> Array:
+        values = self.arithmetic.to_real(targets)
+        small = (values < limit) & (targets[0] > 0)
+        if self.xp is not np:
+            return self.xp.where(small, self.arithmetic.to_log(targets), values)
+        if small.any():
+            values[small] = self.arithmetic.to_log(tuple(part[small] for part in targets))
+        return values
+
+
+def _centred(xp: Any, network: Network, port: Port, logs: Array) -> tuple[Array, Array]:
+    """Takes from each block its largest logarithm, rounded; and what that takes from log Z.
+
+    A row that holds NaN or +inf becomes all -inf, so that it adds nothing to a sum over rows.
+    """
+    rows, pieces, tops, start = len(logs), [], [], 0
+    for size, run in groupby(network.sizes(port)):
+        count = len(list(run))
+        blocks = logs[:, start : start + count * size].reshape(rows, count, size)
+        top = blocks.max(axis=2) if size > 16 else FirstAxis(xp).max(xp.moveaxis(blocks, 2, 0))
+        tops.append(xp.where(top == -np.inf, 0, xp.round(top)))
+        pieces.append((blocks - tops[-1][:, :, None]).reshape(rows, count * size))
+        start += count * size
+    logs, top = (parts[0] if len(parts) == 1 else xp.concatenate(parts, axis=1) for parts in (pieces, tops))
+    valid = (top < np.inf).all(axis=1)
+    if xp is not np or not valid.all():
+        logs = xp.where(valid[:, None], logs, -np.inf)
+    return logs, xp.where(valid, (top * network.block_uses[port].astype(top.dtype)).sum(axis=1), np.nan)

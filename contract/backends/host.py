@@ -1,0 +1,136 @@
+"""Runs a program on the CPU, in float64: picks NumPy or Numba, and spreads chunks of rows over threads."""
+
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from contract.backends.arithmetic import Wide
+from contract.backends.evaluation import Arguments, Evaluation, Machine, fast_arithmetic
+from contract.backends.numpy_machine import NumpyMachine, numpy_bytes, numpy_seconds
+from contract.engine import Engine
+from contract.memory import cores
+from contract.program import Form
+
+LANES = 16
+_MIN_ROWS_FOR_LANES = 4
+_CHUNK_BYTES = 1 << 22
+_WORK_PER_THREAD = 1 << 22
+
+
+class _Split(NamedTuple):
+    machine: Callable[[], Machine]
+    chunk: int
+    threads: int
+
+
+def _numba_start() -> float:
+    """The seconds that it would still take to import Numba and load its cached kernels."""
+    return 0.0 if "contract.backends.numba_machine" in sys.modules else 0.3
+
+
+def _split(engine: Engine, form: Form, rows: int) -> _Split:
+    program, footprint = engine.program(form), engine.footprint(form)
+    spare = footprint.spare(engine.memory_limit)
+    if (allowance := _numba_start()) > 0:
+        seconds = numpy_seconds(program.shared, 1) + numpy_seconds(program.rows, rows)
+        if engine.numpy_seconds + seconds < allowance:
+            (shared_tape, shared), (tape, row) = numpy_bytes(program.shared), numpy_bytes(program.rows)
+            room, row = spare - shared_tape - tape, row + footprint.step + footprint.ports
+            if max(row, shared + footprint.shared) <= room:
+                engine.numpy_seconds += seconds
+                return _Split(NumpyMachine, max(1, min(room, 4 * _CHUNK_BYTES) // row), 1)
+
+    from contract.backends.numba_machine import NumbaMachine
+
+    lanes, tiles, threads = _tiling(engine, form, rows)
+    return _Split(lambda: NumbaMachine(lanes), lanes * tiles, threads)
+
+
+def _tiling(engine: Engine, form: Form, rows: int) -> tuple[int, int, int]:
+    """The rows of a tile, the tiles of a chunk, and the threads."""
+    program, footprint = engine.program(form), engine.footprint(form)
+    spare = footprint.spare(engine.memory_limit)
+    lanes = LANES if rows >= _MIN_ROWS_FOR_LANES and LANES * (footprint.buffer + footprint.ports) <= spare else 1
+    tile = lanes * (footprint.buffer + footprint.ports) + (footprint.step if lanes == 1 else 0)
+    tiles = -(-rows // lanes)
+    work = tiles * max(lanes, 8) * (program.rows.work + footprint.ports)
+    threads = max(1, min(cores() if tiles > 1 else 1, tiles, spare // tile, work // _WORK_PER_THREAD))
+    room = min(_CHUNK_BYTES, spare // threads - tile)
+    # Short chunks let a long run be interrupted and report its progress.
+    most = min(room // max(1, lanes * footprint.ports), (1 << 27) // max(1, program.rows.work))
+    turns = -(-tiles // (threads * max(1, most)))
+    return lanes, max(1, -(-tiles // (threads * max(1, turns)))), threads
+
+
+def host_bytes(engine: Engine, rows: int) -> int:
+    """The working memory of the value of so many rows, where no range is lost."""
+    footprint, (lanes, tiles, threads) = engine.footprint(Form()), _tiling(engine, Form(), rows)
+    each = lanes * (footprint.buffer + tiles * footprint.ports) + (footprint.step if lanes == 1 else 0)
+    return footprint.description + max(footprint.shared, footprint.handed + threads * each)
+
+
+class _Call:
+    def __init__(self, engine: Engine, form: Form, arguments: Arguments, results: Sequence[np.ndarray]) -> None:
+        self.engine, self.form, self.arguments, self.results = engine, form, arguments, results
+        self.rows = len(arguments.codes)
+        engine.check_memory(form, np.float64, 1)
+        self.split = _split(engine, form, self.rows)
+        arithmetic = fast_arithmetic(engine.network.semiring, np, np.float64)
+        self.fast = Evaluation(engine.program(form), arithmetic, arguments)
+        self.failure: BaseException | None = None
+        self.totals = [
+            {i: np.zeros(results[i].shape) for i, port in enumerate(form.hole) if not form.by_row(port)}
+            for _ in range(self.split.threads)
+        ]
+
+    @cached_property
+    def wide(self) -> Evaluation:
+        self.engine.check_memory(self.form, np.float64, 2)
+        return Evaluation(self.fast.program, Wide(np, np.float64), self.arguments)
+
+    def run(self) -> None:
+        others = [threading.Thread(target=self.work, args=(i,)) for i in range(1, self.split.threads)]
+        for thread in others:
+            thread.start()
+        self.work(0)
+        for thread in others:
+            thread.join()
+        if self.failure:
+            raise self.failure
+        for i in self.totals[0]:
+            self.results[i][...] = sum(totals[i] for totals in self.totals)
+
+    def work(self, thread: int) -> None:
+        machine, (_, chunk, threads), totals = self.split.machine(), self.split, self.totals[thread]
+        try:
+            with np.errstate(all="ignore"):
+                for start in range(thread * chunk, self.rows, threads * chunk):
+                    if self.failure:
+                        return
+                    rows = slice(start, start + chunk)
+                    for i, values in enumerate(self.chunk(machine, self.arguments.select(rows))):
+                        if i in totals:
+                            totals[i] += values.sum(axis=0)
+                        else:
+                            self.results[i][rows] = values
+        except BaseException as error:
+            self.failure = error
+
+    def chunk(self, machine: Machine, arguments: Arguments) -> list[np.ndarray]:
+        dtype = self.results[0].dtype
+        if self.fast.shared(machine).lost[0]:
+            return self.wide.rows(machine, arguments, dtype)[0]
+        results, lost = self.fast.rows(machine, arguments, dtype)
+        if lost.any():
+            for result, redone in zip(results, self.wide.rows(machine, arguments.select(lost), dtype)[0], strict=True):
+                result[lost] = redone
+        return results
+
+
+def run_on_host(engine: Engine, form: Form, arguments: Arguments, results: Sequence[np.ndarray]) -> None:
+    """Fills `results`, which have the shapes of `result_shapes` and any float type."""
+    _Call(engine, form, arguments, results).run()

@@ -1,0 +1,206 @@
+"""A network as one JAX primitive, closed under `jvp`, transposition and `vmap`.
+
+JAX never looks inside a program. Each derivative is the same primitive with another `Form`, so nothing is stored
+between the passes, a trace does not grow with the network, and the check for lost range stays a real branch under
+`vmap`. On a CPU the primitive calls the host's kernels on XLA's own buffers; elsewhere it is lowered to XLA.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.experimental.buffer_callback import buffer_callback
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
+
+from contract.backends.evaluation import Arguments, result_shapes
+from contract.backends.host import run_on_host
+from contract.backends.xla_machine import run_as_xla
+from contract.engine import Engine
+from contract.errors import ExpressionError
+from contract.program import Form, Port
+from contract.program.network import Slot
+from contract.semirings import Semiring
+
+contraction_p = Primitive("contraction")
+contraction_p.multiple_results = True
+
+Given = list[tuple[Slot, Sequence[Any]]]
+"""The slots of a form, each with one array for each of its ports."""
+
+
+def bind(engine: Engine, form: Form, arguments: Arguments, *, portable: bool) -> list[jax.Array]:
+    """With `portable`, the primitive is lowered to XLA operations on a CPU too."""
+    return contraction_p.bind(*arguments.flat(), engine=engine, form=form, portable=portable)
+
+
+@contextmanager
+def usual_promotion() -> Iterator[None]:
+    """Code that is shared with NumPy broadcasts as NumPy does, whatever checks the caller has switched on."""
+    with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
+        yield
+
+
+def _shapes(arrays: Sequence[Any], engine: Engine, form: Form) -> list[jax.ShapeDtypeStruct]:
+    shapes = result_shapes(engine.network, form, arrays[0].shape[0])
+    return [jax.ShapeDtypeStruct(shape, arrays[1].dtype) for shape in shapes]
+
+
+def _abstract(*arrays: Any, engine: Engine, form: Form, portable: bool) -> list[Any]:
+    return [jax.core.ShapedArray(result.shape, result.dtype) for result in _shapes(arrays, engine, form)]
+
+
+def _on_any_device(*arrays: Any, engine: Engine, form: Form, portable: bool) -> list[jax.Array]:
+    if not len(arrays[0]):
+        return [jnp.zeros(result.shape, result.dtype) for result in _shapes(arrays, engine, form)]
+    with usual_promotion():
+        return run_as_xla(engine, form, Arguments.of(arrays))
+
+
+def _on_cpu(*arrays: Any, engine: Engine, form: Form, portable: bool) -> list[jax.Array]:
+    if portable or not len(arrays[0]):
+        return _on_any_device(*arrays, engine=engine, form=form, portable=portable)
+    # Built now, so that a refusal is raised as itself and not from within XLA.
+    engine.check_memory(form, np.float64, 1)
+
+    def views(buffers: Sequence[Any]) -> list[np.ndarray]:
+        return [np.asarray(b) if all(b.shape) else np.empty(b.shape, b.dtype) for b in buffers]
+
+    def callback(context: Any, results: Sequence[Any], *buffers: Any) -> None:
+        run_on_host(engine, form, Arguments.of(views(buffers)), views(results))
+
+    return buffer_callback(callback, _shapes(arrays, engine, form))(*arrays)
+
+
+def _eager(*arrays: Any, **parameters: Any) -> list[jax.Array]:
+    with jax.disable_jit(False):
+        return jax.jit(partial(contraction_p.bind, **parameters))(*arrays)
+
+
+def _given(form: Form, directions: Sequence[Any]) -> Given:
+    remaining = iter(directions)
+    return [(slot, [next(remaining) for _ in slot]) for slot in form.given]
+
+
+def _present(slot: Slot, arrays: Sequence[Any]) -> Given:
+    """The part of a slot that is not known to be zero, as a list of one slot or none."""
+    pairs = [(port, a) for port, a in zip(slot, arrays, strict=True) if type(a) is not ad.Zero and a.shape[-1]]
+    return [(tuple(port for port, _ in pairs), [array for _, array in pairs])] if pairs else []
+
+
+def _derivative(at: Arguments, given: Given, hole: Slot, *, engine: Engine, form: Form, portable: bool) -> list[Any]:
+    arguments = at._replace(directions=tuple(array for _, arrays in given for array in arrays))
+    return bind(engine, Form(tuple(slot for slot, _ in given), hole, form.spread), arguments, portable=portable)
+
+
+def _zero(like: Any) -> Any:
+    return ad.Zero(jax.typeof(like).to_tangent_aval())
+
+
+def _jvp(primals: Sequence[Any], tangents: Sequence[Any], **parameters: Any) -> tuple[list[Any], list[Any]]:
+    network, form = parameters["engine"].network, parameters["form"]
+    if network.semiring is Semiring.MAX:
+        raise ExpressionError("The max semiring has no derivatives here. Differentiate the log semiring instead.")
+    at, change = Arguments.of(primals), Arguments.of(tangents)
+    results = contraction_p.bind(*primals, **parameters)
+    moves = [change.shared, change.rows]
+    if network.semiring is Semiring.LOG:
+        # A structural zero stays one, whatever its tangent, which is often infinite or NaN.
+        pairs = zip((at.shared, at.rows), moves, strict=True)
+        moves = [t if type(t) is ad.Zero else jnp.where(x == -np.inf, 0, t) for x, t in pairs]
+    moved = _present((Port.SHARED, Port.ROWS), moves)
+    derivative = partial(_derivative, **parameters)
+    rule = partial(_value_tangents, network.semiring) if form.is_value else partial(_form_tangents, form, change)
+    return results, rule(derivative, at, moved, results)
+
+
+def _value_tangents(semiring: Semiring, derivative: Any, at: Arguments, moved: Given, results: list[Any]) -> list[Any]:
+    _, part, packed = results
+    tangents = list(map(_zero, results))
+    if moved and semiring is Semiring.SUM:
+        tangents[2] = derivative(at, moved, (Port.TARGETS,))[0]
+    elif moved:
+        # Transposed, these selections drop the cotangents of impossible rows and of zeros, NaN or not.
+        tangents[1] = jnp.where(part > -np.inf, derivative(at, moved, (Port.WEIGHT,))[0][:, 0], 0)
+        if packed.shape[1]:
+            scaled = at._replace(scale=jnp.where(packed < 0, -packed, 0))
+            tangents[2] = jnp.where(abs(packed) > 0, derivative(scaled, moved, (Port.TARGETS,))[0], 0)
+    return tangents
+
+
+def _form_tangents(
+    form: Form, change: Arguments, derivative: Any, at: Arguments, moved: Given, results: list[Any]
+) -> list[Any]:
+    """The product rule, over the point, each direction and the scale."""
+    given = _given(form, at.directions)
+    rescaled = type(change.scale) is not ad.Zero and at.scale.shape[1] > 0
+    terms = [derivative(at, given + moved, form.hole)] if moved else []
+    for i, (slot, tangents) in enumerate(_given(form, change.directions)):
+        if rescaled and slot == (Port.TARGETS,):
+            stretch = given[i][1][0] * change.scale
+            tangents = [stretch if type(tangents[0]) is ad.Zero else tangents[0] + stretch]
+        if present := _present(slot, tangents):
+            terms.append(derivative(at, given[:i] + present + given[i + 1 :], form.hole))
+    if rescaled and form.hole == (Port.TARGETS,):
+        terms.append([results[0] * change.scale])
+    return [sum(many[1:], many[0]) for many in zip(*terms, strict=True)] if terms else list(map(_zero, results))
+
+
+def _transpose(cotangents: Sequence[Any], *arrays: Any, **parameters: Any) -> list[Any]:
+    form, at = parameters["form"], Arguments.of(arrays)
+    given = _given(form, at.directions)
+    (linear,) = (i for i, (_, many) in enumerate(given) if any(map(ad.is_undefined_primal, many)))
+    hole = tuple(port for port, array in zip(*given[linear], strict=True) if ad.is_undefined_primal(array))
+    present = _present(form.hole, cotangents)
+    if not present:
+        return [None] * len(arrays)
+    results = iter(_derivative(at, given[:linear] + given[linear + 1 :] + present, hole, **parameters))
+    return [next(results) if ad.is_undefined_primal(array) else None for array in arrays]
+
+
+def _batch(
+    arrays: Sequence[Any], axes: Sequence[int | None], *, engine: Engine, form: Form, portable: bool
+) -> tuple[list[Any], list[int]]:
+    """Folds the mapped axis into the rows, unless that would copy a shared table for each of many rows."""
+    size = next(array.shape[axis] for array, axis in zip(arrays, axes, strict=True) if axis is not None)
+    arrays = [a if axis is None else jnp.moveaxis(a, axis, 0) for a, axis in zip(arrays, axes, strict=True)]
+    mapped = [axis is not None for axis in axes]
+    shared = [array.ndim - is_mapped == 1 for array, is_mapped in zip(arrays, mapped, strict=True)]
+    rows = arrays[0].shape[-2]
+    differs = not all(map(form.by_row, form.hole)) or any(
+        is_shared and is_mapped and a.shape[-1] for a, is_shared, is_mapped in zip(arrays, shared, mapped, strict=True)
+    )
+    if differs and rows != 1:
+
+        def one(picked: list[Any]) -> list[Any]:
+            own = [array if chosen is None else chosen for array, chosen in zip(arrays, picked, strict=True)]
+            return bind(engine, form, Arguments.of(own), portable=portable)
+
+        results = lax.map(one, [array if is_mapped else None for array, is_mapped in zip(arrays, mapped, strict=True)])
+        return results, [0] * len(results)
+
+    def fold(array: Any, is_shared: bool) -> Any:
+        cells = array.shape[-1]
+        if is_shared and not differs:
+            return array if cells else jnp.zeros(0, array.dtype)
+        full = (size, cells) if is_shared else (size, rows, cells)
+        return jnp.broadcast_to(array, full).reshape(size * rows, cells)
+
+    folded = Arguments.of(list(map(fold, arrays, shared)))
+    results = bind(engine, form._replace(spread=form.spread or differs), folded, portable=portable)
+    shapes = result_shapes(engine.network, form, rows)
+    return [result.reshape(size, *shape) for result, shape in zip(results, shapes, strict=True)], [0] * len(results)
+
+
+contraction_p.def_impl(_eager)
+contraction_p.def_abstract_eval(_abstract)
+mlir.register_lowering(contraction_p, mlir.lower_fun(_on_any_device, multiple_results=True))
+mlir.register_lowering(contraction_p, mlir.lower_fun(_on_cpu, multiple_results=True), platform="cpu")
+ad.primitive_jvps[contraction_p] = _jvp
+ad.primitive_transposes[contraction_p] = _transpose
+batching.primitive_batchers[contraction_p] = _batch

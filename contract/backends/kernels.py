@@ -1,0 +1,174 @@
+"""The Numba interpreter of a stage. It takes a tile of rows through all instructions while their cells are in cache.
+
+An instruction is a row of `KIND ... PATTERN`. Its pattern lies in `pool`, with positions relative to its tables:
+
+- Listed: the count of terms for each cell, then each term's x and y.
+- Blocked: the lengths of the outer, inner and summed loops; the offsets within a block, 4 for x, 4 for y and 8 for
+  the result; then (out, x, y) for each outer turn, the same for each inner turn, and (x, y) for each summed one.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+
+from contract.backends.lanes import add_products, divide, lane_count, load, smaller, store, zeros
+
+KIND, SIZE, OUT, X, Y, BASE, HANDED, CHECKED, PATTERN = range(9)
+QUOTIENT, LISTED, BLOCK_1X1, BLOCK_4X1, BLOCK_1X4, BLOCK_2X2, BLOCK_4X2 = range(7)
+BLOCK_HEADER = 19
+_ONE, _FIRST_INPUT = 1, 2
+_HERE = (0,)
+
+Array = np.ndarray
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False}
+
+
+def _inner(function: Callable[..., Any]) -> Any:
+    return numba.njit(function, no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **_OPTIONS)
+
+
+def _entry(function: Callable[..., Any]) -> Any:
+    try:
+        return numba.njit(function, cache=True, no_cfunc_wrapper=True, **_OPTIONS)
+    except RuntimeError:  # There is no folder that Numba can write its cache to.
+        return numba.njit(function, no_cfunc_wrapper=True, **_OPTIONS)
+
+
+@_inner
+def _at(array: Array, index: int) -> int:
+    """An unsigned index spares the test for a negative one."""
+    return np.int64(array[np.uint64(index)])  # type: ignore[return-value]
+
+
+@_inner
+def _listed(buffer: Array, xs: Array, size: int, out: int, x: int, y: int, base: int, pool: Array, at: int) -> Any:
+    smallest = load(buffer, buffer, _ONE, _HERE)
+    term = at + size
+    for cell in range(size):
+        total = load(buffer, buffer, base + cell, _HERE) if base >= 0 else zeros(buffer, _HERE)
+        stop = term + 2 * _at(pool, at + cell)
+        while term < stop:
+            a = load(buffer, xs, x + _at(pool, term), _HERE)
+            total = add_products(total, a, load(buffer, buffer, y + _at(pool, term + 1), _HERE))
+            term += 2
+        store(total, buffer, out + cell, _HERE)
+        smallest = smaller(smallest, total)
+    return smallest
+
+
+@_inner
+def _blocks(buffer: Array, xs: Array, tables: Any, pool: Array, at: int, block: Any) -> Any:
+    (out, x, y, base), (in_x, in_y, in_out) = tables, block
+    smallest = load(buffer, buffer, _ONE, _HERE)
+    outer = at + BLOCK_HEADER
+    inner = outer + 3 * _at(pool, at)
+    summed = inner + 3 * _at(pool, at + 1)
+    end = summed + 2 * _at(pool, at + 2)
+    for i in range(outer, inner, 3):
+        outer_cell, outer_x, outer_y = _at(pool, i), x + _at(pool, i + 1), y + _at(pool, i + 2)
+        for j in range(inner, summed, 3):
+            cell, a, b = outer_cell + _at(pool, j), outer_x + _at(pool, j + 1), outer_y + _at(pool, j + 2)
+            total = load(buffer, buffer, base + cell, in_out) if base >= 0 else zeros(buffer, in_out)
+            k = summed
+            while k < end:
+                column = load(buffer, xs, a + _at(pool, k), in_x)
+                total = add_products(total, column, load(buffer, buffer, b + _at(pool, k + 1), in_y))
+                k += 2
+            store(total, buffer, out + cell, in_out)
+            smallest = smaller(smallest, total)
+    return smallest
+
+
+@_inner
+def _four(pool: Array, at: int) -> tuple[int, int, int, int]:
+    return _at(pool, at), _at(pool, at + 1), _at(pool, at + 2), _at(pool, at + 3)
+
+
+@_inner
+def _products(buffer: Array, xs: Array, row: Array, pool: Array) -> Any:
+    kind, at, tables = row[KIND], row[PATTERN], (row[OUT], row[X], row[Y], row[BASE])
+    if kind == LISTED:
+        return _listed(buffer, xs, row[SIZE], row[OUT], row[X], row[Y], row[BASE], pool, at)
+    if kind == BLOCK_1X1:
+        return _blocks(buffer, xs, tables, pool, at, (_HERE, _HERE, _HERE))
+    in_x, in_y, in_out = _four(pool, at + 3), _four(pool, at + 7), _four(pool, at + 11)
+    if kind == BLOCK_4X1:
+        return _blocks(buffer, xs, tables, pool, at, (in_x, _HERE, in_out))
+    if kind == BLOCK_1X4:
+        return _blocks(buffer, xs, tables, pool, at, (_HERE, in_y, in_out))
+    if kind == BLOCK_2X2:
+        return _blocks(buffer, xs, tables, pool, at, ((in_x[0], in_x[1]), (in_y[0], in_y[1]), in_out))
+    return _blocks(buffer, xs, tables, pool, at, (in_x, (in_y[0], in_y[1]), in_out + _four(pool, at + 15)))
+
+
+@_inner
+def _execute(buffer: Array, handed: Array, instructions: Array, pool: Array) -> None:
+    """Leaves each lane's smallest positive value in the last cell of the buffer."""
+    smallest = load(buffer, buffer, _ONE, _HERE)
+    for i in range(len(instructions)):
+        row = instructions[i]
+        if row[KIND] == QUOTIENT:
+            least = smallest
+            out, x, divisor = row[OUT], row[X], load(buffer, buffer, row[Y], _HERE)
+            for cell in range(row[SIZE]):
+                quotient = divide(load(buffer, buffer, x + cell, _HERE), divisor)
+                store(quotient, buffer, out + cell, _HERE)
+                least = smaller(least, quotient)
+        elif row[HANDED]:
+            least = _products(buffer, handed, row, pool)
+        else:
+            least = _products(buffer, buffer, row, pool)
+        if row[CHECKED]:
+            smallest = smaller(smallest, least)
+    store(smallest, buffer, len(buffer) - 1, _HERE)
+
+
+@_entry
+def run_rows(
+    buffer: Array,
+    cells: Array,
+    handed: Array,
+    instructions: Array,
+    pool: Array,
+    code_sizes: Array,
+    codes: Array,
+    inputs: Array,
+    runs: Array,
+    outputs: Array,
+    smallest: Array,
+) -> None:
+    """`cells` is `buffer` as floats (cells, parts, lanes). `inputs` and `outputs` have shape (parts, rows, cells)."""
+    lanes, rows, parts = lane_count(buffer), len(codes), len(inputs)
+    for first in range(0, rows, lanes):
+        last = min(lanes, rows - first) - 1
+        for part in range(parts):
+            # Lanes past the last row repeat it, so that they hold ordinary numbers.
+            for cell in range(inputs.shape[2]):
+                for lane in range(lanes):
+                    cells[_FIRST_INPUT + cell, part, lane] = inputs[part, np.uint64(first + min(lane, last)), cell]
+            zero, one = cells[0, part, 0], cells[_ONE, part, 0]
+            position = _FIRST_INPUT + inputs.shape[2]
+            for column in range(len(code_sizes)):
+                for lane in range(lanes):
+                    cells[len(cells) - 1, part, lane] = codes[np.uint64(first + min(lane, last)), column]
+                for state in range(code_sizes[column]):
+                    for lane in range(lanes):
+                        code = cells[len(cells) - 1, part, lane]
+                        cells[np.uint64(position), part, lane] = one if (code == state) | (code == -1) else zero
+                    position += 1
+
+        _execute(buffer, handed, instructions, pool)
+
+        for part in range(parts):
+            position = 0
+            for run in range(len(runs)):
+                start = runs[run, 0]
+                for offset in range(runs[run, 1]):
+                    source = np.uint64(start + offset if start >= 0 else 0)
+                    for lane in range(last + 1):
+                        outputs[part, np.uint64(first + lane), np.uint64(position)] = cells[source, part, lane]
+                    position += 1
+        for lane in range(last + 1):
+            smallest[first + lane] = cells[len(cells) - 1, 0, lane]

@@ -1,0 +1,197 @@
+"""Runs a stage with the Numba kernels: encodes its instructions once, and keeps the buffer that they work in."""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from contract.backends import kernels
+from contract.backends.arithmetic import Arithmetic, Number
+from contract.backends.dense import table_sizes
+from contract.backends.numpy_machine import run_whole
+from contract.program.patterns import Dense, Pattern
+from contract.program.stage import ONE, ZERO, Instruction, Stage
+
+_MIN_BLOCKED = 96
+_INNER_TURNS = 256
+_BLOCK_KINDS = {
+    (4, 2): kernels.BLOCK_4X2,
+    (2, 2): kernels.BLOCK_2X2,
+    (4, 1): kernels.BLOCK_4X1,
+    (1, 4): kernels.BLOCK_1X4,
+    (1, 1): kernels.BLOCK_1X1,
+}
+_BLAS_OPERATIONS, _BLAS_INTENSITY, _LONG_SUM = 1 << 19, 12, 1 << 16
+
+
+class _Code(NamedTuple):
+    instructions: np.ndarray
+    pool: np.ndarray
+    breaks: list[tuple[int, Instruction]]
+    """The instructions that are left to NumPy, each after so many of the others."""
+
+
+def _take_block(
+    step: Dense, starts: dict[int, np.ndarray], axes: tuple[int, ...], width: int
+) -> list[tuple[int, int]] | None:
+    """The (axis, length) pairs, innermost first, that make up `width` cells, or None if these axes cannot."""
+    taken = []
+    for axis in reversed(axes):
+        size = step.dims[axis]
+        length = width if size >= width else 2
+        if width > 1 and size >= length and (size % length == 0 or size > 2 * length):
+            taken.append((axis, length))
+            width //= length
+    if width > 1:
+        return None
+    for axis, length in taken:
+        # The last block of an uneven axis overlaps the one before it, and computes those cells again.
+        starts[axis] = np.minimum(np.arange(0, step.dims[axis], length), step.dims[axis] - length)
+    return taken
+
+
+def _blocked(step: Dense) -> tuple[int, np.ndarray]:
+    _, m, n, k = step.roles
+    n = tuple(axis for axis in n if axis in step.y)
+    for shape, kind in _BLOCK_KINDS.items():  # noqa: B007
+        starts = {axis: np.arange(size) for axis, size in enumerate(step.dims)}
+        rows, columns = _take_block(step, starts, m, shape[0]), _take_block(step, starts, n, shape[1])
+        if rows is not None and columns is not None:
+            break
+    assert rows is not None and columns is not None
+    strides = np.array([step.strides(axes) for axes in (step.out, step.x, step.y)]).T
+
+    def positions(loops: list[tuple[int, np.ndarray]]) -> np.ndarray:
+        """(turns, 3): where each turn of nested loops, given innermost first, is in out, x and y."""
+        table = np.zeros((1, 3), np.int32)
+        for axis, values in loops:
+            table = ((values[:, None] * strides[axis]).astype(np.int32)[:, None] + table).reshape(-1, 3)
+        return table
+
+    loops = [(axis, starts[axis]) for axis in reversed(step.out)]
+    inner = int(np.searchsorted(np.cumprod([len(values) for _, values in loops]), _INNER_TURNS)) + 1
+    outer_loops, inner_loops = loops[inner:], loops[:inner]
+    if inner_loops and len(values := inner_loops[-1][1]) > 4 * _INNER_TURNS:
+        # A long axis is cut in two loops, to keep its table short; the last piece overlaps as a block does.
+        axis, step_size = inner_loops[-1][0], values[1]
+        span = step.dims[axis] - _INNER_TURNS * step_size
+        inner_loops[-1] = axis, values[:_INNER_TURNS]
+        outer_loops.insert(0, (axis, np.append(np.arange(0, span, _INNER_TURNS * step_size), span)))
+    outer, inner_turns = positions(outer_loops), positions(inner_loops)
+    summed = positions([(axis, starts[axis]) for axis in reversed(k)])[:, 1:]
+    in_m, in_n = ([(axis, np.arange(length)) for axis, length in taken] for taken in (rows, columns))
+    header = np.zeros(kernels.BLOCK_HEADER, np.int32)
+    header[:3] = len(outer), len(inner_turns), len(summed)
+    for at, offsets in ((3, positions(in_m)[:, 1]), (7, positions(in_n)[:, 2]), (11, positions(in_n + in_m)[:, 0])):
+        header[at : at + len(offsets)] = offsets
+    return kind, np.concatenate([header, outer.ravel(), inner_turns.ravel(), summed.ravel()])
+
+
+def _listed(pattern: Pattern) -> tuple[int, np.ndarray]:
+    terms = pattern.terms
+    encoded = np.empty(terms.size + 2 * terms.operations, np.int32)
+    encoded[: terms.size], encoded[terms.size :: 2], encoded[terms.size + 1 :: 2] = terms.counts, terms.x, terms.y
+    return kernels.LISTED, encoded
+
+
+def _suits_blas(instruction: Instruction, linear: bool) -> bool:
+    """For a single row, which fills no SIMD lanes. A very long sum goes too, as its offsets would outweigh it."""
+    step = instruction.pattern
+    if not isinstance(step, Dense) or step.operations < _LONG_SUM:
+        return False
+    intense = step.operations >= max(_BLAS_OPERATIONS, _BLAS_INTENSITY * (step.size + sum(table_sizes(instruction))))
+    return step.shape[3] >= _LONG_SUM or (intense and linear)
+
+
+def _encode(stage: Stage, single: bool, linear: bool) -> _Code:
+    pieces, used = [np.zeros(0, np.int32)], 0
+
+    @cache
+    def place(pattern: Pattern | None) -> tuple[int, int]:
+        nonlocal used
+        if pattern is None:
+            return kernels.QUOTIENT, 0
+        blocked = isinstance(pattern, Dense) and pattern.operations >= _MIN_BLOCKED
+        kind, encoded = _blocked(pattern) if blocked else _listed(pattern)  # type: ignore[arg-type]
+        pieces.append(encoded)
+        used += len(encoded)
+        return kind, used - len(encoded)
+
+    rows: list[tuple[int, ...]] = []
+    breaks = []
+    for (instruction,) in stage.in_order.levels:
+        if single and _suits_blas(instruction, linear):
+            breaks.append((len(rows), instruction))
+        else:
+            kind, at = place(instruction.pattern)
+            rows.append((kind, *instruction[1:], at))
+    return _Code(np.array(rows, np.int64).reshape(-1, kernels.PATTERN + 1), np.concatenate(pieces), breaks)
+
+
+@cache
+def _record(arithmetic: str, parts: int, lanes: int) -> np.dtype:
+    return np.dtype([(arithmetic, np.float64, (parts, lanes))])
+
+
+def _stacked(number: Number) -> np.ndarray:
+    return np.ascontiguousarray(number[0])[None] if len(number) == 1 else np.ascontiguousarray(np.stack(number))
+
+
+class NumbaMachine:
+    """Takes `lanes` rows at a time. Each thread needs its own."""
+
+    def __init__(self, lanes: int) -> None:
+        self.lanes = lanes
+        self._memory = np.empty(0)
+
+    def _cells(self, count: int, parts: int, lanes: int) -> np.ndarray:
+        size = count * parts * lanes
+        if len(self._memory) < size + 8:
+            self._memory = np.empty(0)
+            self._memory = np.empty(size + 8)
+        start = -self._memory.ctypes.data % 64 // 8
+        return self._memory[start : start + size].reshape(count, parts, lanes)
+
+    def prepare(self, arithmetic: Arithmetic, stage: Stage, lanes: int) -> _Code:
+        key = "numba", lanes == 1, lanes == 1 and arithmetic.name == "linear"
+        if key not in stage.prepared:
+            stage.prepared[key] = _encode(stage, *key[1:])
+        return stage.prepared[key]
+
+    def run(
+        self, arithmetic: Arithmetic, stage: Stage, codes: np.ndarray, inputs: Number, handed: Number
+    ) -> tuple[Number, np.ndarray]:
+        rows, parts, schedule = len(codes), len(inputs), stage.in_order
+        lanes = self.lanes if rows > 1 else 1
+        code = self.prepare(arithmetic, stage, lanes)
+        cells = self._cells(schedule.cells + 1, parts, lanes)
+        cells[ZERO].T[:], cells[ONE].T[:] = arithmetic.zero, arithmetic.one
+        shared = handed[0] if parts == 1 else np.stack(handed, axis=-1)
+        buffers = (
+            cells.reshape(-1).view(_record(arithmetic.name, parts, lanes)),
+            cells,
+            shared.reshape(-1).view(_record(arithmetic.name, parts, 1)),
+        )
+        codes, values = np.array(codes, np.int32, order="C"), _stacked(inputs)
+        outputs, smallest = np.empty((parts, rows, stage.output_cells)), np.empty(rows)
+        if not code.breaks:
+            given = stage.code_sizes, codes, values
+            kernels.run_rows(*buffers, code.instructions, code.pool, *given, schedule.outputs, outputs, smallest)
+            return tuple(outputs), smallest
+
+        buffer, columns = tuple(cells[:, part] for part in range(parts)), tuple(part.T for part in handed)
+        least, result = np.empty(1), np.empty((parts, 1, stage.output_cells))
+        for row in range(rows):
+            given, done = (stage.code_sizes, codes[row : row + 1], values[:, row : row + 1].copy()), 0
+            smallest[row] = 1
+            for stop, instruction in (*code.breaks, (len(code.instructions), None)):
+                runs = schedule.outputs[: 0 if instruction else None]
+                kernels.run_rows(*buffers, code.instructions[done:stop], code.pool, *given, runs, result, least)
+                given, done = (stage.code_sizes[:0], given[1], given[2][:, :, :0]), stop
+                if instruction:
+                    written = run_whole(arithmetic, instruction, buffer, columns)
+                    if instruction.checked and arithmetic.name == "linear":
+                        least = np.minimum(least, arithmetic.smallest(written))
+                smallest[row] = min(smallest[row], least[0])
+            outputs[:, row] = result[:, 0]
+        return tuple(outputs), smallest

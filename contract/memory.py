@@ -1,0 +1,92 @@
+"""How much memory there is, and how much a program takes."""
+
+import os
+import sys
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from contract.program import Program
+from contract.program.patterns import Dense, Terms
+from contract.program.stage import Stage
+
+_BYTES_PER_OPERATION = 1000
+"""The Python objects that describe one operation, from the tree's node to a machine's instruction."""
+_BYTES_PER_TERM = 20
+_COPIES_OF_PORTS = 4
+_COPIES_OF_A_STEP = 1.5
+
+
+@cache
+def host_memory() -> int:
+    """The bytes of this machine, or of its container if that has fewer."""
+    if sys.platform == "win32":
+        return 8 << 30
+    total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    for file in map(Path, ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")):
+        if os.access(file, os.R_OK) and (limit := file.read_text().strip()).isdigit():
+            total = min(total, int(limit))
+    return total
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def readable_bytes(count: float) -> str:
+    for power, unit in enumerate(("B", "kB", "MB", "GB", "TB", "PB")):
+        if count < 999.5 * 1000**power:
+            return f"{count / 1000**power:.3g} {unit}"
+    return f"{readable_count(count)} B"
+
+
+def readable_count(count: float) -> str:
+    """Also for integers that are too large for a float."""
+    if count < 1e6:
+        return f"{round(count):,}"
+    digits = max(0, int(int(count).bit_length() * 0.30103) - 20)
+    mantissa, exponent = f"{int(count) // 10**digits:.2e}".split("e")
+    return f"{mantissa}e{int(exponent) + digits}"
+
+
+class Footprint(NamedTuple):
+    """Bytes of a program. All but `description` are for plain float64, and double in wide arithmetic."""
+
+    description: int
+    shared: int
+    """What the shared stage takes while it runs."""
+    handed: int
+    buffer: int
+    """For each row in flight."""
+    step: int
+    """For each row in flight, where an array library copies the tables of a large step."""
+    ports: int
+    """For each row of a chunk: its arguments and results on their way."""
+
+    @classmethod
+    def of(cls, program: Program) -> "Footprint":
+        shared, rows = program.shared, program.rows
+        operations = shared.operations + rows.operations
+        terms = sum(p.operations for p in {operation.pattern for operation in operations} if isinstance(p, Terms))
+        return cls(
+            description=_BYTES_PER_OPERATION * len(operations) + _BYTES_PER_TERM * terms + program.constants.nbytes,
+            shared=8 * (shared.in_order.cells + shared.input_cells + shared.output_cells) + _step_bytes(shared),
+            handed=8 * shared.output_cells,
+            buffer=8 * rows.in_order.cells,
+            step=_step_bytes(rows),
+            ports=8 * _COPIES_OF_PORTS * (rows.input_cells + rows.output_cells + len(rows.codes)),
+        )
+
+    def one_row(self, parts: int = 1) -> int:
+        """The least that a call needs."""
+        return self.description + parts * max(self.shared, self.handed + self.buffer + self.step + self.ports)
+
+    def spare(self, limit: int) -> int:
+        """What is left of `limit` for rows, counted in plain float64, if they may have to be redone in wide."""
+        return (limit - self.description) // 2 - self.handed
+
+
+def _step_bytes(stage: Stage) -> int:
+    steps = {operation.pattern for operation in stage.operations}
+    cells = (s.size + s.cells(s.x) + s.cells(s.y) for s in steps if isinstance(s, Dense))
+    return int(8 * _COPIES_OF_A_STEP * max(cells, default=0))

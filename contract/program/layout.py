@@ -1,0 +1,226 @@
+"""From a tree to tables and patterns, leaving out the cells and terms that constant zeros kill.
+
+A cell is *live* if some assignment through it has no constant zero. Other cells add nothing to Z or to any derivative
+of log Z, so a table between sparse steps stores its live cells only.
+"""
+
+from dataclasses import dataclass
+from functools import cache, cached_property
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from contract.program.network import UNIT, Network, Port, Source
+from contract.program.patterns import Dense, Pattern, Terms
+
+Support = bytes | None
+"""One byte a cell, or None for all cells. Bytes are hashable, so a repeated structure is worked out once."""
+
+_ALWAYS_LISTED = 1024
+_DENSE_SHARE = 0.4
+_BYTES_PER_TERM = 80
+"""Three listings of a term, their copies in a back end, and the temporaries that build them."""
+_BYTES_PER_CELL = 24
+
+
+@dataclass(frozen=True, eq=False)
+class DenseJoin:
+    """One step `out = x * y` and its adjoints. Each adjoint multiplies the other operand, as X, by that of `out`."""
+
+    forward: Dense
+
+    @cached_property
+    def to_x(self) -> Dense:
+        return Dense(self.forward.dims, self.forward.y, self.forward.out, self.forward.x)
+
+    @cached_property
+    def to_y(self) -> Dense:
+        return Dense(self.forward.dims, self.forward.x, self.forward.out, self.forward.y)
+
+
+class SparseJoin(NamedTuple):
+    """The same as `DenseJoin`, over the live terms."""
+
+    forward: Terms
+    to_x: Terms
+    to_y: Terms
+
+
+class Step(NamedTuple):
+    x: int
+    y: int
+    join: DenseJoin | SparseJoin
+
+    def adjoints(self) -> tuple[tuple[int, Pattern, int], tuple[int, Pattern, int]]:
+        """For each operand: its node, the pattern of its adjoint and the other operand's node."""
+        return (self.x, self.join.to_x, self.y), (self.y, self.join.to_y, self.x)
+
+
+Node = Source | Step
+
+
+def lay_out(network: Network, *, sparse_memory: int) -> list[Node]:
+    """The nodes of the tree, depth first, so that a table is used while it is still in the cache; the root is last.
+
+    Listing live terms may take up to `sparse_memory` bytes; with 0, every step is dense.
+    """
+    nodes, cells = _dense_nodes(network)
+    if 0 < sum(cells) * _BYTES_PER_CELL <= sparse_memory and not all(table.all() for table in network.constants):
+        return _sparse_nodes(nodes, cells, _live_cells(network, nodes), sparse_memory // _BYTES_PER_TERM)
+    return nodes
+
+
+def _dense_nodes(network: Network) -> tuple[list[Node], list[int]]:
+    tree = network.tree
+    sizes, leaves, presummed = tree.sizes, len(tree.inputs), tree.presummed
+    # Labels that go soonest lie innermost in every intermediate, so all steps run through memory in one direction.
+    rank = {label: -position for position, label in enumerate(tree.order)}
+    first_selector = len(network.blocks.get(Port.CODES, ()))
+    selectors = {label: Source(Port.CODES, first_selector + i) for i, label in enumerate(tree.sliced)}
+    nodes: list[Node] = []
+    scopes: list[tuple[int, ...]] = []
+    joins: dict[tuple, DenseJoin] = {}
+
+    def add(node: Node, scope: tuple[int, ...]) -> int:
+        nodes.append(node)
+        scopes.append(scope)
+        return len(nodes) - 1
+
+    def merge(x: int, y: int, scope: tuple[int, ...]) -> int:
+        local = {label: i for i, label in enumerate(dict.fromkeys(scopes[x] + scopes[y]))}
+        key = (
+            tuple([sizes[label] for label in local]),
+            range(len(scopes[x])),
+            tuple([local[label] for label in scopes[y]]),
+            tuple([local[label] for label in scope]),
+        )
+        if key not in joins:
+            joins[key] = DenseJoin(Dense.of(*key))
+        return add(Step(x, y, joins[key]), scope)
+
+    def leaf(index: int) -> int:
+        node = add(network.sources[index], tuple([label for label in tree.inputs[index] if sizes[label] > 1]))
+        for label in scopes[node]:
+            if label in selectors:
+                node = merge(add(selectors[label], (label,)), node, tuple(v for v in scopes[node] if v != label))
+        if index in presummed:
+            node = merge(add(UNIT, ()), node, tuple(v for v in scopes[node] if v not in presummed[index]))
+        return node
+
+    done: dict[int, int] = {}
+    pending = [leaves + len(tree.merges) - 1] if leaves else []
+    while pending:
+        top = pending[-1]
+        if top < leaves:
+            done[pending.pop()] = leaf(top)
+            continue
+        x, y = tree.merges[top - leaves]
+        if x in done:
+            done[pending.pop()] = merge(done[x], done[y], tuple(sorted(tree.scopes[top], key=rank.__getitem__)))
+        else:
+            pending += sorted((x, y))
+    return nodes, [prod([sizes[label] for label in scope]) for scope in scopes]
+
+
+def _mask(support: Support, size: int) -> np.ndarray:
+    return np.ones(size, bool) if support is None else np.frombuffer(support, bool)
+
+
+def _support(mask: np.ndarray) -> Support:
+    return None if mask.all() else mask.tobytes()
+
+
+def _count(step: Dense, x: Support, y: Support) -> np.ndarray:
+    """For each cell of the result, how many of its terms have both operands in their supports."""
+    masks = (_mask(s, step.cells(axes))[:, None] for s, axes in ((x, step.x), (y, step.y)))
+    a, b = (matrix.astype(np.float32) for matrix in step.matrices(np, *masks))
+    return step.table(a * b if step.shape[3] == 1 else a @ b)[:, 0]
+
+
+def _live_cells(network: Network, nodes: list[Node]) -> list[Support]:
+    @cache
+    def reach(step: Dense, x: Support, y: Support, within: Support) -> Support:
+        if x is None and y is None:
+            return within
+        return _support((_count(step, x, y) > 0) & _mask(within, step.size))
+
+    constants = {Source(Port.CONSTANT, i): _support(table != 0) for i, table in enumerate(network.constants)}
+    live: list[Support] = []
+    for node in nodes:
+        if isinstance(node, Step):
+            live.append(reach(node.join.forward, live[node.x], live[node.y], None))
+        else:
+            live.append(constants.get(node))
+    for index in reversed(range(len(nodes))):
+        if isinstance(step := nodes[index], Step):
+            for operand, pattern, other in step.adjoints():
+                live[operand] = reach(pattern, live[other], live[index], live[operand])
+    return live
+
+
+def _sparse_nodes(nodes: list[Node], cells: list[int], live: list[Support], max_terms: int) -> list[Node]:
+    @cache
+    def candidates(step: Dense, x: Support, y: Support) -> int:
+        return int(_count(step, x, y).sum(dtype=np.float64))
+
+    listed = set()
+    compact = [isinstance(node, Step) for node in nodes[:-1]] + [False]
+    for index, node in enumerate(nodes):
+        if not isinstance(node, Step):
+            continue
+        step, family = node.join.forward, (node.x, node.y, index)
+        assert isinstance(step, Dense)
+        if all(live[i] is None for i in family):
+            continue
+        terms = candidates(step, live[node.x], live[node.y]) if step.operations > _ALWAYS_LISTED else 0
+        if terms <= min(_DENSE_SHARE * step.operations, max_terms):
+            listed.add(index)
+            max_terms -= terms
+        else:
+            for i in family:
+                compact[i] = False
+
+    join = cache(_join)
+    result = list(nodes)
+    for index in listed:
+        node = nodes[index]
+        assert isinstance(node, Step)
+        tables = (_Table(cells[i], live[i], compact[i]) for i in (node.x, node.y, index))
+        result[index] = node._replace(join=join(node.join.forward, *tables))
+    return result
+
+
+class _Table(NamedTuple):
+    cells: int
+    live: Support
+    compact: bool
+
+    def stored(self, cells: np.ndarray) -> tuple[int, np.ndarray]:
+        """The stored size of this table, and where it keeps the given live cells."""
+        if self.live is None or not self.compact:
+            return self.cells, cells.astype(np.int32)
+        rank = np.cumsum(_mask(self.live, self.cells), dtype=np.int32)
+        return int(rank[-1]), rank[cells] - 1
+
+
+def _join(step: Dense, x: _Table, y: _Table, out: _Table) -> SparseJoin:
+    """Pairs the live cells of x and y that agree on their common axes, and keeps those whose result is live."""
+    common = tuple(axis for axis in step.x if axis in step.y)
+    by_key, by_out = step.strides(common), step.strides(step.out)
+    by_own = [0 if axis in common else stride for axis, stride in enumerate(by_out)]
+    xs, ys = np.flatnonzero(_mask(x.live, x.cells)), np.flatnonzero(_mask(y.live, y.cells))
+    x_keys = step.offsets(step.x, by_key)[xs]
+    partners = Terms.gather(step.cells(common), step.offsets(step.y, by_key)[ys], ys, ys)
+    repeats = partners.counts[x_keys]
+    first = (np.cumsum(partners.counts) - partners.counts)[x_keys] - (np.cumsum(repeats) - repeats)
+    xs = np.repeat(xs, repeats)
+    ys = partners.x[np.repeat(first, repeats) + np.arange(len(xs))]
+    outs = step.offsets(step.x, by_out)[xs] + step.offsets(step.y, by_own)[ys]
+    if out.live is not None:
+        keep = _mask(out.live, out.cells)[outs]
+        xs, ys, outs = xs[keep], ys[keep], outs[keep]
+    (x_size, xs), (y_size, ys), (out_size, outs) = x.stored(xs), y.stored(ys), out.stored(outs)
+    return SparseJoin(
+        Terms.gather(out_size, outs, xs, ys), Terms.gather(x_size, xs, ys, outs), Terms.gather(y_size, ys, xs, outs)
+    )

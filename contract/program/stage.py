@@ -1,0 +1,145 @@
+"""Places the tables of a list of operations in one buffer of cells, reusing a table's cells after its last reader."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import accumulate, groupby
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from contract.program.circuit import NONE, Circuit, Operation
+from contract.program.patterns import Pattern
+
+ZERO, ONE, FIRST_INPUT = 0, 1, 2
+"""Every buffer starts with these two constants, then its inputs, then the vectors that its codes stand for."""
+
+
+class Instruction(NamedTuple):
+    """An `Operation` on positions in the buffer. If `handed`, x is a position in the shared stage's outputs."""
+
+    pattern: Pattern | None
+    size: int
+    out: int
+    x: int
+    y: int
+    base: int
+    handed: bool
+    checked: bool
+    """Whether the result is a value, whose positive cells must stay far from underflow."""
+
+
+class Schedule(NamedTuple):
+    levels: list[list[Instruction]]
+    """No instruction reads or overwrites what another of its level writes."""
+    cells: int
+    outputs: np.ndarray
+    """(runs, 2): position and size of each output; a position of `NONE` stands for zeros."""
+
+    def output_cells(self) -> np.ndarray:
+        starts, sizes = self.outputs.T
+        cells = np.repeat(starts - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
+        return np.where(np.repeat(starts == NONE, sizes), ZERO, cells)
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    circuit: Circuit
+    operations: list[Operation]
+    inputs: list[int]
+    outputs: list[tuple[int, int]]
+    """(table, size); the table is `NONE` where the output is zero."""
+    one: int
+    codes: Sequence[int] = ()
+    handed: Sequence[int] = ()
+    """The shared stage's outputs."""
+    prepared: dict = field(default_factory=dict, repr=False)
+    """What each back end has made of this stage."""
+
+    @cached_property
+    def input_cells(self) -> int:
+        return sum(self.circuit.sizes[table] for table in self.inputs)
+
+    @cached_property
+    def output_cells(self) -> int:
+        return sum(size for _, size in self.outputs)
+
+    @cached_property
+    def code_sizes(self) -> np.ndarray:
+        return np.array([self.circuit.sizes[table] for table in self.codes], np.int64)
+
+    @cached_property
+    def _code_cells(self) -> tuple[np.ndarray, np.ndarray]:
+        sizes = self.code_sizes
+        states = np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+        return np.repeat(np.arange(len(sizes)), sizes), states.astype(np.int32)[:, None]
+
+    def allowed(self, codes: Any) -> Any:
+        """The vectors that codes of shape (rows, columns) stand for, as booleans of shape (cells, rows)."""
+        columns, states = self._code_cells
+        picked = codes.T[columns]
+        return (picked == states) | (picked == -1)
+
+    @cached_property
+    def work(self) -> int:
+        """Multiplications and divisions for one row."""
+        sizes = self.circuit.sizes
+        return sum(sizes[out] if pattern is None else pattern.operations for out, pattern, *_ in self.operations)
+
+    @cached_property
+    def depths(self) -> list[int]:
+        depth: dict[int, int] = defaultdict(int)
+        for out, _, x, y, base in self.operations:
+            depth[out] = 1 + max(depth[x], depth[y], depth[base])
+        return [depth[operation.out] for operation in self.operations]
+
+    @cached_property
+    def in_order(self) -> Schedule:
+        """One instruction at a time: the least memory and the best use of a cache."""
+        return self._place([[operation] for operation in self.operations])
+
+    @cached_property
+    def by_level(self) -> Schedule:
+        """Each instruction as early as it can run: the fewest calls into an array library."""
+        depths = self.depths
+        order = sorted(range(len(depths)), key=depths.__getitem__)
+        return self._place([[self.operations[i] for i in level] for _, level in groupby(order, depths.__getitem__)])
+
+    def _place(self, levels: list[list[Operation]]) -> Schedule:
+        sizes, signed = self.circuit.sizes, self.circuit.signed
+        given = [*self.inputs, *self.codes]
+        *starts, end = accumulate((sizes[table] for table in given), initial=FIRST_INPUT)
+        position = {NONE: NONE, self.one: ONE} | dict(zip(given, starts, strict=True))
+        handed = dict(zip(self.handed, accumulate((sizes[table] for table in self.handed), initial=0), strict=False))
+        last_read = {table: i for i, level in enumerate(levels) for operation in level for table in operation[2:]}
+        for table in (*position, *handed, *(table for table, _ in self.outputs)):
+            last_read.pop(table, None)
+        expiring = defaultdict(list)
+        for table, i in last_read.items():
+            expiring[i].append(table)
+
+        free: dict[int, list[int]] = defaultdict(list)
+        placed = []
+        for i, level in enumerate(levels):
+            instructions = []
+            for out, pattern, x, y, base in level:
+                room = _room(sizes[out])
+                if free[room]:
+                    position[out] = free[room].pop()
+                else:
+                    position[out], end = end, end + room
+                is_handed = x in handed
+                where = position[out], handed[x] if is_handed else position[x], position[y], position[base]
+                instructions.append(Instruction(pattern, sizes[out], *where, is_handed, not signed[out]))
+            placed.append(instructions)
+            for table in expiring.get(i, ()):
+                free[_room(sizes[table])].append(position[table])
+        outputs = np.array([(position[table], size) for table, size in self.outputs], np.int64).reshape(-1, 2)
+        return Schedule(placed, end, outputs)
+
+
+def _room(size: int) -> int:
+    """Rounds up by at most an eighth, so that tables of nearly equal size can take each other's place."""
+    shift = max(0, size.bit_length() - 4)
+    return -(-size >> shift) << shift

@@ -1,0 +1,99 @@
+"""The value of a network for a batch of rows, added up over its slices. The same code serves NumPy and JAX."""
+
+from math import log
+from typing import NamedTuple
+
+import numpy as np
+
+from contract.backends.arithmetic import Array, FirstAxis, Number
+from contract.backends.base import Backend
+from contract.backends.evaluation import Arguments, packing_limit
+from contract.engine import Engine
+from contract.errors import TooLargeError
+from contract.program import Port
+from contract.semirings import Semiring
+
+_MIN_ROWS = 16
+"""Slices become rows until there are this many, for the cores and SIMD lanes to share."""
+
+
+class Value(NamedTuple):
+    """log Z is `whole + part`; `contract.backends.evaluation` says how the targets are packed."""
+
+    whole: Array
+    part: Array
+    targets: Array
+
+
+def unpack(xp: Array, packed: Array) -> Array:
+    """The posteriors of the log semiring."""
+    if xp is np and not np.fmin.reduce(packed, axis=None, initial=0) < 0:
+        return packed
+    small = packed < 0
+    return xp.where(small, xp.exp(xp.where(small, packed, 0)), packed)
+
+
+def unpack_log(xp: Array, packed: Array) -> Array:
+    """Their logarithms, with derivatives of zero at -inf."""
+    large = packed > 0
+    return xp.where(large, xp.log(xp.where(large, packed, 1)), xp.where(packed == 0, -np.inf, packed))
+
+
+def log_sum_exp(backend: Backend, logs: Array) -> Array:
+    """Over the first axis. Where all are -inf so is the result, and its derivatives are zero."""
+    xp, fold = backend.xp, FirstAxis(backend.xp)
+    top = fold.max(backend.constant(logs))
+    empty = top == -np.inf
+    total = fold.sum(xp.exp(logs - xp.where(empty, 0, top)))
+    return top + xp.log(xp.where(empty, 1, total))
+
+
+def evaluate(engine: Engine, backend: Backend, codes: Array, shared: Array, rows: Array) -> Value:
+    """`codes` and `rows` have shape (rows, cells), and `shared` has shape (cells,)."""
+    xp, tree, semiring, count = backend.xp, engine.network.tree, engine.network.semiring, len(codes)
+    if not tree.sliced:
+        return Value(*backend.value(engine, Arguments(codes, shared, rows, rows[:, :0])))
+    if tree.slices >= 2**31:
+        raise TooLargeError(f"This contraction would take {tree.slices:,} slices. Raise memory_limit.")
+
+    group = max(n for n in range(1, max(1, _MIN_ROWS // max(1, count)) + 1) if tree.slices % n == 0)
+    sizes = np.array([tree.sizes[label] for label in tree.sliced], np.int32)
+    strides = (np.cumprod(sizes) // sizes).astype(np.int32)
+    codes, rows = xp.tile(codes.astype(np.int32), (group, 1)), xp.tile(rows, (group, 1))
+    offsets = np.repeat(np.arange(group, dtype=np.int32), count)[:, None]
+
+    def add_group(turn: Array, total: Number) -> Number:
+        chosen = xp.concatenate([codes, (turn * group + offsets) // strides % sizes], axis=1)
+        value = backend.value(engine, Arguments(chosen, shared, rows, rows[:, :0]))
+        whole, part, targets = (array.reshape(group, count, *array.shape[1:]) for array in value)
+        if semiring is Semiring.SUM:
+            return total[0], total[1], total[2] + FirstAxis(xp).sum(targets)
+        logs = unpack_log(xp, targets) if semiring is Semiring.LOG else targets
+        logs = xp.where((part > -np.inf)[..., None], logs + part[..., None], -np.inf)
+        stacked = (xp.concatenate([old[None], new]) for old, new in zip(total, (whole, part, logs), strict=True))
+        return _add_slices(backend, semiring, *stacked)
+
+    nothing = 0 if semiring is Semiring.SUM else -np.inf
+    shape = count, engine.network.cells[Port.TARGETS]
+    start = xp.zeros(count, backend.dtype), *(xp.full(s, nothing, backend.dtype) for s in (count, shape))
+    with np.errstate(all="ignore"):
+        whole, part, logs = backend.loop(tree.slices // group, add_group, start)
+        if semiring is Semiring.SUM:
+            return Value(whole, part, logs)
+        possible = (part > -np.inf)[:, None]
+        logs = xp.where(possible, logs - xp.where(possible, part[:, None], 0), -np.inf)
+        if semiring is Semiring.LOG:
+            logs = xp.where((logs < log(packing_limit(backend.dtype))) & (logs > -np.inf), logs, xp.exp(logs))
+        return Value(whole, part, xp.where(possible, logs, np.nan))
+
+
+def _add_slices(backend: Backend, semiring: Semiring, whole: Array, part: Array, logs: Array) -> Number:
+    """Over the first axis. `part` and the unnormalised `logs` are both relative to `whole`."""
+    xp, fold = backend.xp, FirstAxis(backend.xp)
+    possible = part > -np.inf
+    top = fold.max(xp.where(possible, whole, -np.inf))
+    top = backend.constant(xp.where(top == -np.inf, 0, top))
+    shift = xp.where(possible, backend.constant(whole) - top, -np.inf)
+    add = fold.max if semiring is Semiring.MAX else lambda x: log_sum_exp(backend, x)
+    total = add(xp.where(possible, part + shift, -np.inf))
+    return top, xp.where(xp.isnan(part).any(axis=0), np.nan, total), add(logs + shift[..., None])
