@@ -1,23 +1,73 @@
 """Exact inference in discrete graphical models, as tensor contraction."""
 
-from contract.errors import Error, TooLargeError
+from importlib import import_module
+from typing import Any
+
+from contract.errors import Error, ExpressionError, PathError, TooLargeError
+from contract.planning import PathSearch
 from tensorve.errors import EvidenceError, FormatError, ImpossibleEvidenceError, ModelError
+from tensorve.inference import Einsum, Plan, Posterior, Query, Stacked, compile, expression, marginals, plan
 from tensorve.io import read, read_evidence
-from tensorve.model import EXAMPLES, BayesianNetwork, Factor, MarkovNetwork, Model, example
+from tensorve.model import (
+    EXAMPLES,
+    BayesianNetwork,
+    Factor,
+    MarkovNetwork,
+    Model,
+    chain,
+    copies,
+    example,
+    pad_chain,
+    plate,
+    unroll,
+)
 
 __all__ = [
     "EXAMPLES",
     "BayesianNetwork",
+    "Einsum",
     "Error",
     "EvidenceError",
+    "ExpressionError",
     "Factor",
     "FormatError",
     "ImpossibleEvidenceError",
     "MarkovNetwork",
     "Model",
     "ModelError",
+    "PathError",
+    "PathSearch",
+    "Plan",
+    "Posterior",
+    "Query",
+    "Stacked",
     "TooLargeError",
+    "chain",
+    "compile",
+    "copies",
     "example",
+    "expression",
+    "marginals",
+    "pad_chain",
+    "plan",
+    "plate",
     "read",
     "read_evidence",
+    "unroll",
 ]
+
+_LAZY = {
+    "comparison": ("compare_paths",),
+    "elimination": ("eliminate", "trace_elimination"),
+    "io": ("write",),
+    "io.adapters": ("from_pgmpy", "from_pyagrum", "to_pgmpy", "to_pyagrum"),
+    "learning": ("Fit", "fit"),
+    "scoring": ("score",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _LAZY.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -75,6 +75,10 @@ class Factor:
         object.__setattr__(self, "values", table)
         object.__setattr__(self, "name", name)
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.values.shape
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Factor, (self.variables, self.values, self.name)
 

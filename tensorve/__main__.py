@@ -1,0 +1,3 @@
+from tensorve.cli import main
+
+main()

@@ -1,0 +1,47 @@
+"""Tables for a terminal. Users' names and labels are printed as text, never read as markup."""
+
+import json
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from rich.cells import cell_len
+
+_BAR_WIDTH = 24
+_EIGHTHS = " ▏▎▍▌▋▊▉"
+
+
+def bar(share: float) -> str:
+    if "utf" not in (sys.stdout.encoding or "").lower():
+        return "#" * round(share * _BAR_WIDTH)
+    whole, part = divmod(round(share * _BAR_WIDTH * 8), 8)
+    return ("█" * whole + _EIGHTHS[part]).rstrip()
+
+
+def probability(p: float) -> str:
+    """Never shows a possible state as 0."""
+    return f"{p:.6f}" if p >= 1e-4 or p == 0 else f"{p:.2e}"
+
+
+def printable(text: str) -> str:
+    """With control characters, and any that the terminal cannot encode, escaped."""
+    text = text if text.isprintable() else repr(text)[1:-1]
+    encoding = sys.stdout.encoding or "utf-8"
+    return text.encode(encoding, "backslashreplace").decode(encoding)
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], right: Sequence[int] = ()) -> None:
+    """Columns in `right` are aligned to the right. No cell is ever cut short, and thousands of rows are quick."""
+    lines = [[printable(str(cell)) for cell in row] for row in (header, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+
+    def joined(line: list[str]) -> str:
+        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)]
+        return "  ".join(gaps[i] + cell if i in right else cell + gaps[i] for i, cell in enumerate(line)).rstrip()
+
+    head = f"\x1b[1m{joined(lines[0])}\x1b[0m" if sys.stdout.isatty() else joined(lines[0])
+    print(head, *map(joined, lines[1:]), sep="\n")
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2, allow_nan=False))

@@ -1,0 +1,176 @@
+"""From a model and a question to a network that the engine can run: prune, find a tree, attach the rest."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from contract.engine import MAX_OPERATIONS, Engine, positive_limit, refuse_if_too_large
+from contract.errors import PathError
+from contract.planning import Order, Tree, attach, find_tree
+from contract.program import Form, Network, Port, Source
+from contract.semirings import Semiring
+from tensorve.errors import ModelError
+from tensorve.inference.plans import Plan, Scope, relabelled
+from tensorve.inference.targets import positions_of
+from tensorve.model import BayesianNetwork, Model
+
+
+@dataclass(frozen=True)
+class Options:
+    """How any question is planned and limited."""
+
+    optimize: Any = "auto"
+    memory_limit: float | None = None
+    max_operations: float | None = None
+
+    @property
+    def automatic(self) -> bool:
+        return isinstance(self.optimize, str) and self.optimize == "auto"
+
+    @property
+    def ceiling(self) -> int:
+        return positive_limit("max_operations", self.max_operations, MAX_OPERATIONS)
+
+
+def check_model(model: Any) -> None:
+    if not isinstance(model, Model):
+        raise ModelError(f"Expected a model, not {type(model).__name__}. Get one from tv.read or tv.example.")
+
+
+def needed_factors(model: Model, variables: Iterable[int]) -> tuple[int, ...]:
+    """The positions of the factors that bear on these variables.
+
+    In a Bayesian network the table of any variable that is not their ancestor sums to one. Ancestors of the evidence
+    are always kept, however far from the targets, so pruning cannot hide that it is impossible.
+    """
+    if not isinstance(model, BayesianNetwork):
+        return tuple(range(len(model.factors)))
+    seen = set(variables)
+    pending = list(seen) if len(seen) < len(model.variables) else []
+    while pending:
+        for parent in model.scopes[model.cpt_positions[pending.pop()]]:
+            if parent not in seen:
+                seen.add(parent)
+                pending.append(parent)
+    return tuple(sorted([model.cpt_positions[variable] for variable in seen]))
+
+
+@dataclass(frozen=True)
+class Skeleton:
+    """A tree over the factors at the positions `factors`, then over the scopes of the joint targets."""
+
+    factors: tuple[int, ...]
+    tree: Tree
+
+    def cut_to(self, factors: Sequence[int], joints: Sequence[Scope], sizes: tuple[int, ...]) -> "Skeleton":
+        """The same merges for a question that needs only some of these factors, or other joint targets."""
+        own = dict(zip(self.factors, self.tree.inputs, strict=False))
+        wanted = {position: i for i, position in enumerate(factors)}
+        leaves = [wanted.get(position) for position in self.factors]
+        inputs = tuple([own[position] for position in factors])
+        known = self.tree.inputs[len(self.factors) :]
+        if known == tuple(joints):
+            leaves += range(len(factors), len(factors) + len(known))
+            tree = relabelled(self.tree, leaves, inputs + known, sizes)
+        else:
+            tree = attach(relabelled(self.tree, leaves + [None] * len(known), inputs, sizes), joints)
+        present = {label for scope in tree.inputs for label in scope if sizes[label] > 1}
+        sliced = tuple(label for label in self.tree.sliced if label in present)
+        return Skeleton(tuple(factors), replace(tree, sliced=sliced) if sliced else tree)
+
+
+def joint_scopes(scopes: Iterable[Scope]) -> list[Scope]:
+    return [scope for scope in scopes if len(scope) > 1]
+
+
+def find_skeleton(
+    model: Model,
+    factors: tuple[int, ...],
+    joints: Sequence[Scope],
+    sizes: tuple[int, ...],
+    options: Options,
+    runs: float,
+) -> Skeleton:
+    """`sizes` are the numbers of states that the evidence leaves; `runs` is how often the tree will be paid for."""
+    optimize = options.optimize
+    if isinstance(optimize, Plan):
+        optimize.check_fits(model)
+        if set(factors) <= set(optimize.factors):
+            return Skeleton(optimize.factors, optimize.tree).cut_to(factors, joints, sizes)
+        optimize = optimize.order
+    if isinstance(optimize, Iterable) and not isinstance(optimize, str) and not callable(optimize):
+        steps = list(optimize)
+        if not all(isinstance(step, str) for step in steps):
+            whole = Tree.from_path(model.scopes, (), sizes, steps)
+            return Skeleton(tuple(range(len(model.factors))), whole).cut_to(factors, joints, sizes)
+        try:
+            optimize = Order(positions_of(model, steps, "name"))
+        except ModelError as error:
+            raise PathError(f"The elimination order is not valid. {error}") from None
+    inputs = (*(model.scopes[position] for position in factors), *joints)
+    return Skeleton(factors, find_tree(inputs, (), sizes, optimize, runs=runs, max_operations=options.ceiling))
+
+
+class Assembly:
+    """Collects what fills each leaf of a skeleton, and the vectors of evidence that are multiplied in beside them."""
+
+    def __init__(self, model: Model, skeleton: Skeleton, options: Options) -> None:
+        refuse_if_too_large(skeleton.tree, options.ceiling)
+        self.model, self.skeleton, self.options = model, skeleton, options
+        self._constants: dict[int, tuple[Source, np.ndarray]] = {}
+        self._blocks: dict[Port, list[int]] = {}
+        self._vectors: list[tuple[Scope, Source]] = []
+
+    def constant(self, table: np.ndarray) -> Source:
+        """Tied factors hold the same array, and so get the same source."""
+        return self._constants.setdefault(id(table), (Source(Port.CONSTANT, len(self._constants)), table))[0]
+
+    def block(self, port: Port, cells: int) -> Source:
+        blocks = self._blocks.setdefault(port, [])
+        blocks.append(cells)
+        return Source(port, len(blocks) - 1)
+
+    def vector(self, variable: int, source: Source) -> None:
+        self._vectors.append(((variable,), source))
+
+    def engine(
+        self, tables: Mapping[int, Source], targets: Sequence[Scope], semiring: Semiring = Semiring.LOG, **traits: bool
+    ) -> Engine:
+        """`tables` has the source of each factor by its position. The joint `targets` are those of the skeleton."""
+        tree, options = self.skeleton.tree, self.options
+        sources, extras = [tables[position] for position in self.skeleton.factors], list(self._vectors)
+        for scope in targets:
+            source = self.block(Port.TARGETS, int(np.prod([tree.sizes[v] for v in scope], dtype=object)))
+            if len(scope) > 1:
+                sources.append(source)
+            else:
+                extras.append((scope, source))
+        if not isinstance(self.model, BayesianNetwork):
+            covered = {variable for scope in (*tree.inputs, *(scope for scope, _ in extras)) for variable in scope}
+            free = [variable for variable in range(len(tree.sizes)) if variable not in covered]
+            extras += [((variable,), self.constant(np.ones(tree.sizes[variable]))) for variable in free]
+        # A table that no row changes is read as scalars, which is cheaper than a copy of it for each row.
+        kept = {leaf for leaf, source in enumerate(sources) if source.port is not Port.ROWS}
+        whole = attach(replace(tree, sliced=()) if tree.sliced else tree, [scope for scope, _ in extras], kept)
+        network = Network(
+            semiring,
+            replace(whole, sliced=tree.sliced) if tree.sliced else whole,
+            (*sources, *(source for _, source in extras)),
+            {port: tuple(blocks) for port, blocks in self._blocks.items()},
+            tuple(table for _, table in self._constants.values()),
+        )
+        limits: dict[str, Any] = {"memory_limit": options.memory_limit, "max_operations": options.max_operations}
+        return Engine(network, **limits, reorder=options.automatic, **traits)
+
+
+def plan_of(model: Model, skeleton: Skeleton, engine: Engine) -> Plan:
+    """The engine has the last word on the tree, since slicing may change it."""
+    tree, run = skeleton.tree, engine.network.tree
+    if run.sliced != tree.sliced:
+        leaves = [leaf if leaf < len(tree.inputs) else None for leaf in range(len(run.inputs))]
+        present = {label for scope in tree.inputs for label in scope}
+        sliced = tuple(label for label in run.sliced if label in present)
+        tree = replace(relabelled(run, leaves, tree.inputs, tree.sizes), sliced=sliced)
+    return Plan(model.variables, model.sizes, model.scopes, skeleton.factors, tree, engine.footprint(Form()).one_row())

@@ -1,0 +1,205 @@
+"""A contraction plan for one model: what it costs, and its saved form."""
+
+import json
+import os
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from contract.errors import PathError
+from contract.memory import readable_bytes, readable_count
+from contract.planning import Tree, attach
+from tensorve.errors import FormatError
+from tensorve.io.output import atomic_write
+from tensorve.model import Model
+
+FORMAT, VERSION = "tensorve plan", 1
+_MAX_FILE_BYTES = 256 << 20
+_SHOWN = 12
+
+Scope = tuple[int, ...]
+
+
+@dataclass(frozen=True, repr=False)
+class Plan:
+    """The order in which a question's factors are multiplied. Pass it as `optimize` to use it again.
+
+    It depends on the model's variables and scopes, not on the values in its tables.
+
+    Attributes:
+        tree: The contraction; its leaves are the factors at the positions `factors`, then the joint targets.
+        peak_memory: The working bytes of one row. See `Query.peak_memory` for a batch.
+    """
+
+    variables: tuple[str, ...]
+    sizes: tuple[int, ...]
+    scopes: tuple[Scope, ...]
+    factors: tuple[int, ...]
+    tree: Tree
+    peak_memory: int
+
+    @property
+    def order(self) -> list[str]:
+        """The variables, as they are summed out."""
+        return [self.variables[label] for label in self.tree.order]
+
+    @property
+    def sliced(self) -> list[str]:
+        """The variables whose states are taken one at a time, to stay under the memory limit."""
+        return [self.variables[label] for label in self.tree.sliced]
+
+    @cached_property
+    def path(self) -> list[tuple[int, ...]]:
+        """An opt_einsum path over all of `model.factors`. Pruned factors are spliced in where they fit."""
+        kept = set(self.factors)
+        pruned = [position for position in range(len(self.scopes)) if position not in kept]
+        tree = attach(replace(self.tree, sliced=()), [self.scopes[position] for position in pruned])
+        joints = len(self.tree.inputs) - len(kept)
+        return list(relabelled(tree, [*self.factors, *[None] * joints, *pruned], self.scopes, tree.sizes).path)
+
+    @property
+    def width(self) -> int:
+        """The most variables in one step, less one."""
+        return self.tree.width
+
+    @property
+    def operations(self) -> int:
+        """The multiply-adds of the forward pass for one row, over all slices and before zeros are skipped."""
+        return self.tree.operations
+
+    @property
+    def largest(self) -> int:
+        """The cells of the largest intermediate table."""
+        return self.tree.largest
+
+    @property
+    def slices(self) -> int:
+        return self.tree.slices
+
+    def __repr__(self) -> str:
+        def some(items: list[Any]) -> str:
+            more = f", ... ({len(items):,} in all)" if len(items) > _SHOWN else ""
+            return ", ".join(map(str, items[:_SHOWN])) + more
+
+        rows = {
+            "order": some(self.order),
+            "path": some(self.path),
+            "width": self.width,
+            "operations": readable_count(self.operations),
+            "largest table": f"{readable_count(self.largest)} cells",
+            "peak memory": f"{readable_bytes(self.peak_memory)} for one row",
+        }
+        if self.sliced:
+            rows["slices"] = f"{readable_count(self.slices)}, over {some(self.sliced)}"
+        title = f"Plan for {len(self.factors):,} of {len(self.scopes):,} factors"
+        return "\n".join([title, *(f"  {name:<14}{value}" for name, value in rows.items())])
+
+    def check_fits(self, model: Model) -> None:
+        """Raises `PathError` with the first difference if this plan was made for another model."""
+        if (self.variables, self.sizes, self.scopes) == (model.variables, model.sizes, model.scopes):
+            return
+
+        def named(scope: Scope) -> tuple[str, ...]:
+            return tuple(self.variables[variable] for variable in scope)
+
+        differences = [
+            (len(self.variables), len(model.variables), "the number of variables"),
+            *((a, b, f"variable {i}") for i, (a, b) in enumerate(zip(self.variables, model.variables, strict=False))),
+            *((a, b, f"the number of states of {n!r}") for n, a, b in zip(self.variables, self.sizes, model.sizes)),  # noqa: B905
+            (len(self.scopes), len(model.scopes), "the number of factors"),
+            *(
+                (named(scope), factor.variables, f"the scope of factor {i}")
+                for i, (scope, factor) in enumerate(zip(self.scopes, model.factors, strict=False))
+            ),
+        ]
+        ours, theirs, what = next(row for row in differences if row[0] != row[1])
+        raise PathError(
+            f"This plan was made for another model: {what} is {ours!r} in the plan and {theirs!r} in the model. "
+            "Make a new plan, or pass `plan.order` if the variables are the same."
+        )
+
+    def to_json(self) -> str:
+        body = {
+            "variables": self.variables,
+            "sizes": self.sizes,
+            "scopes": self.scopes,
+            "factors": self.factors,
+            "joint_targets": self.tree.inputs[len(self.factors) :],
+            "states_left": self.tree.sizes,
+            "merges": self.tree.merges,
+            "sliced": self.tree.sliced,
+            "peak_memory": self.peak_memory,
+        }
+        return json.dumps({"format": FORMAT, "version": VERSION, **body}) + "\n"
+
+    @classmethod
+    def from_json(cls, text: str | bytes, *, source: str = "The text") -> "Plan":
+        try:
+            saved = json.loads(text)
+        except (ValueError, RecursionError) as error:
+            raise FormatError(f"{source} is not a saved plan: it is not valid JSON ({error}).") from None
+        if not isinstance(saved, dict) or saved.get("format") != FORMAT:
+            raise FormatError(f'{source} is not a saved plan: it lacks "format": "{FORMAT}". Use `plan.save`.')
+        if saved.get("version") != VERSION:
+            raise FormatError(
+                f"{source} is a plan of format version {saved.get('version')!r}, and this release reads version "
+                f"{VERSION}. Upgrade tensorve, or make the plan again."
+            )
+        try:
+            return cls._from_fields(saved)
+        except KeyError as error:
+            raise FormatError(f"{source} is a damaged plan: the field {error} is missing.") from None
+        except (TypeError, ValueError, IndexError) as error:
+            raise FormatError(f"{source} is a damaged plan: {error}") from None
+
+    @classmethod
+    def _from_fields(cls, saved: dict[str, Any]) -> "Plan":
+        variables, sizes = tuple(map(str, saved["variables"])), _counts(saved["sizes"])
+        scopes = tuple(_counts(scope, len(variables)) for scope in saved["scopes"])
+        factors, left = _counts(saved["factors"], len(scopes)), _counts(saved["states_left"])
+        if not len(variables) == len(sizes) == len(left) or len(set(factors)) < len(factors):
+            raise ValueError("its lists of variables, sizes and factors do not agree.")
+        inputs = (*(scopes[position] for position in factors), *map(_counts, saved["joint_targets"]))
+        tree = Tree(inputs, (), left, tuple(map(_counts, saved["merges"])), _counts(saved["sliced"]))  # type: ignore[arg-type]
+        return cls(variables, sizes, scopes, factors, tree, *_counts([saved["peak_memory"]]))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes JSON. The file appears whole or not at all."""
+        with atomic_write(path) as file:
+            file.write(self.to_json().encode())
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], model: Model | None = None) -> "Plan":
+        """With a `model`, a plan for another model is refused now and not when it is first used."""
+        try:
+            with Path(path).open("rb") as file:
+                text = file.read(_MAX_FILE_BYTES + 1)
+        except OSError as error:
+            raise FormatError(f"Cannot read the plan {path}: {error.strerror}.") from None
+        if len(text) > _MAX_FILE_BYTES:
+            raise FormatError(f"{path} is larger than {readable_bytes(_MAX_FILE_BYTES)}, the limit for a plan.")
+        plan = cls.from_json(text, source=str(path))
+        if model is not None:
+            plan.check_fits(model)
+        return plan
+
+
+def _counts(values: Any, below: float = float("inf")) -> tuple[int, ...]:
+    if not all(type(value) is int and 0 <= value < below for value in values):
+        raise ValueError(f"{str(values)[:60]} should hold whole numbers from 0 up, within the model's size.")
+    return tuple(values)
+
+
+def relabelled(tree: Tree, leaves: list[int | None], inputs: tuple[Scope, ...], sizes: tuple[int, ...]) -> Tree:
+    """The same merges over `inputs`, in which the old leaf i is `leaves[i]`, or is left out where that is None."""
+    nodes = list(leaves)
+    merges: list[tuple[int, int]] = []
+    for pair in tree.merges:
+        x, y = (nodes[child] for child in pair)
+        if x is None or y is None:
+            nodes.append(y if x is None else x)
+        else:
+            nodes.append(len(inputs) + len(merges))
+            merges.append((x, y))
+    return Tree(inputs, (), sizes, tuple(merges))

@@ -1,0 +1,105 @@
+"""One question: its evidence is known, so it is cut out of the tables before anything is multiplied."""
+
+from collections.abc import Mapping, Sequence
+from math import prod
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from contract.backends.base import Backend
+from contract.engine import Engine
+from contract.planning import find_tree
+from contract.semirings import Semiring
+from contract.value import Value, evaluate
+from tensorve.inference.planning import (
+    Assembly,
+    Options,
+    Skeleton,
+    find_skeleton,
+    joint_scopes,
+    needed_factors,
+    plan_of,
+)
+from tensorve.inference.plans import Plan, Scope
+from tensorve.inference.restriction import Restriction, impossible
+from tensorve.model import Model
+
+_RUNS = 3
+"""A forward and an adjoint pass cost about three times the tree's operations."""
+_GENERAL_RUNS = 30
+_GENERAL_OPERATIONS = 1 << 26
+_SMALL_MODEL = 128
+
+_general: WeakKeyDictionary[Model, Skeleton | None] = WeakKeyDictionary()
+
+
+def general_skeleton(
+    model: Model, factors: Sequence[int], joints: Sequence[Scope], options: Options
+) -> Skeleton | None:
+    """The one tree that serves all questions on a narrow model, for which planning would outweigh the work.
+
+    Whether a question gets it depends on that question alone, never on earlier ones.
+    """
+    count = len(model.factors)
+    if joints or not options.automatic or options != Options() or (count > _SMALL_MODEL and 4 * len(factors) < count):
+        return None
+    if model not in _general:
+        skeleton = None
+        if find_tree(model.scopes, (), model.sizes, "min-fill").operations <= 4 * _GENERAL_OPERATIONS:
+            skeleton = find_skeleton(model, tuple(range(count)), (), model.sizes, options, _GENERAL_RUNS)
+        _general[model] = skeleton if skeleton and skeleton.tree.operations <= _GENERAL_OPERATIONS else None
+    return _general[model]
+
+
+class Question:
+    """`evidence` holds weights by variable position, and `targets` the scopes whose posteriors are wanted."""
+
+    def __init__(
+        self, model: Model, targets: Sequence[Scope], evidence: Mapping[int, np.ndarray], options: Options
+    ) -> None:
+        self.model, self.targets, self.options = model, targets, options
+        factors = needed_factors(model, [*evidence, *(variable for scope in targets for variable in scope)])
+        joints = joint_scopes(targets)
+        self.restriction = Restriction(model, factors, evidence)
+        if general := general_skeleton(model, factors, joints, options):
+            self.skeleton = general.cut_to(factors, joints, self.restriction.sizes)
+        else:
+            self.restriction.follow_zeros()
+            self.skeleton = find_skeleton(model, factors, joints, self.restriction.sizes, options, _RUNS)
+        sizes = self.skeleton.tree.sizes
+        self._certain = [len(scope) == 1 and sizes[scope[0]] == 1 for scope in targets]
+
+    def engine(self, semiring: Semiring = Semiring.LOG) -> Engine:
+        assembly = Assembly(self.model, self.skeleton, self.options)
+        tables = {position: assembly.constant(table) for position, table in self.restriction.tables.items()}
+        for variable, weights in self.restriction.weights.items():
+            assembly.vector(variable, assembly.constant(weights))
+        uncertain = [scope for scope, certain in zip(self.targets, self._certain, strict=True) if not certain]
+        return assembly.engine(tables, uncertain, semiring)
+
+    def plan(self) -> Plan:
+        return plan_of(self.model, self.skeleton, self.engine())
+
+    def answer(self, semiring: Semiring = Semiring.LOG) -> tuple[float, np.ndarray]:
+        """log Z, and the packed targets over all their states."""
+        value = evaluate_once(self.engine(semiring))
+        if not value.part[0] > -np.inf:
+            raise impossible(self.model, self.restriction.evidence)
+        never, always = (0.0, 1.0) if semiring is Semiring.LOG else (-np.inf, 0.0)
+        pieces, start = [np.zeros(0)], 0
+        for scope, certain in zip(self.targets, self._certain, strict=True):
+            shape = [self.skeleton.tree.sizes[variable] for variable in scope]
+            stop = start if certain else start + prod(shape)
+            piece, start = np.array([always]) if certain else value.targets[0, start:stop], stop
+            if any(variable in self.restriction.states for variable in scope):
+                whole = np.full([self.model.sizes[variable] for variable in scope], never)
+                whole[np.ix_(*map(self.restriction.codes, scope))] = piece.reshape(shape)
+                piece = whole.ravel()
+            pieces.append(piece)
+        return float(value.whole[0] + value.part[0]), np.concatenate(pieces)
+
+
+def evaluate_once(engine: Engine, codes: np.ndarray | None = None, logs: np.ndarray | None = None) -> Value:
+    """For one row."""
+    codes = np.zeros(0, np.int32) if codes is None else codes
+    return evaluate(engine, Backend(), codes[None], np.zeros(0), np.zeros((1, 0)) if logs is None else logs[None])
