@@ -17,22 +17,30 @@ from contract.planning.tree import Tree
 EXACT_OPERANDS = 12
 
 # Larger trees are annealed in pieces, since their bit sets would take memory quadratic in the number of labels.
-_PIECE = 3000
-_SPAN = 8
-_STAGES = 48
-_COLD = 24.0
-_QUENCH = (60.0, 1000.0)
+_WHOLE, _PIECE = 3000, 600
+_WHOLE_SPAN, _PIECE_SPAN = 8, 5
+_STAGES = 50
 _NEGLIGIBLE = 1e-4
+
+# The legs of a run: stages, first and last inverse temperature (at least the schedule's), share of the cost per cell.
+_QUENCH = (2, 60.0, 1000.0, 1.0)
+_DIRECT = ((48, 0.0, 24.0, 1.0), _QUENCH)
+_GRADUAL = ((20, 0.0, 10.0, 0.0), (9, 8.0, 10.0, 0.07), (9, 8.0, 10.0, 0.27), (10, 7.0, 24.0, 1.0), _QUENCH)
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """`moves` proposals, cooling from the inverse temperature `beta`: 2 forgets the start, and 12 only loosens it."""
+    """`moves` proposals, cooling from the inverse temperature `beta`: 2 forgets the start, and 12 only loosens it.
+
+    A `gradual` run settles the operations before it charges for cells. A small table between two large steps is a
+    deep, narrow well, in which a run that charges from the start tends to stick.
+    """
 
     moves: float
     beta: float
     seed: int
     floor: float = 0.0
+    gradual: bool = True
 
 
 def anneal_tree(tree: Tree, objective: Objective, schedule: Schedule, stop: np.ndarray | None = None) -> Tree:
@@ -44,13 +52,14 @@ def anneal_tree(tree: Tree, objective: Objective, schedule: Schedule, stop: np.n
     rng = random.Random(schedule.seed)
     leaves = len(tree.inputs)
     children = dict(enumerate(tree.merges, leaves))
-    pieces = list(_cut(tree, rng.randint(_PIECE // 3, _PIECE // 2) if leaves > _PIECE else _PIECE))
+    pieces = list(_cut(tree, rng.randint(_PIECE // 2, _PIECE) if leaves > _WHOLE else _WHOLE))
     costs = [sum(tree.step_operations[node - leaves] for node in inner) for _, inner in pieces]
     # Most of the moves go where the cost is, but a cheap piece can stand in the way of the next cut.
-    shares = [math.sqrt(cost / (sum(costs) or 1)) for cost in costs]
+    total = sum(costs) or 1
+    shares = [math.sqrt(cost / total) for cost in costs]
     for (tips, inner), share in zip(pieces, shares, strict=True):
         if len(tips) > 2 and share > _NEGLIGIBLE and not stop[0]:
-            part = replace(schedule, moves=schedule.moves * share / sum(shares), seed=rng.getrandbits(63))
+            part = replace(schedule, moves=schedule.moves * share / sum(shares), seed=rng.getrandbits(62))
             children.update(_anneal_piece(tree, tips, inner, objective, part, stop))
     return replace(tree, merges=_number(children, tree))
 
@@ -86,12 +95,16 @@ def _anneal_piece(
     if len(tips) <= EXACT_OPERANDS:
         kernels.solve_subtrees(*problem, len(tips), 0.0)
     else:
-        betas = np.array([*np.geomspace(schedule.beta, _COLD, _STAGES), *_QUENCH])
         # A move over more than eight words counts for more, so that a number of moves bounds the time.
-        sweeps = math.ceil(schedule.moves / (len(betas) * len(inner) * max(1, (8 + len(weights)) / 16)))
-        kernels.anneal(*problem, betas, sweeps, schedule.floor, schedule.seed, stop)
+        sweeps = math.ceil(schedule.moves / (_STAGES * len(inner) * max(1, (8 + len(weights)) / 16)))
+        legs = _GRADUAL if schedule.gradual and objective.per_cell else _DIRECT
+        for leg, (stages, first, last, share) in enumerate(legs):
+            betas = np.geomspace(max(first, schedule.beta), max(last, schedule.beta), stages)
+            cost = share * objective.per_cell, objective.exponent
+            kernels.anneal(children, sets, weights, *cost, betas, sweeps, schedule.floor, schedule.seed + leg, stop)
         if not stop[0]:
-            kernels.solve_subtrees(*problem, _SPAN, _NEGLIGIBLE * kernels.total_cost(*problem))
+            span = _WHOLE_SPAN if len(tips) == len(tree.inputs) else _PIECE_SPAN
+            kernels.solve_subtrees(*problem, span, _NEGLIGIBLE * kernels.total_cost(*problem))
     if kernels.total_cost(*problem) > before:
         return {}
     return {node: (nodes[a], nodes[b]) for node, (a, b) in zip(inner, children[len(tips) :].tolist(), strict=True)}

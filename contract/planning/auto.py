@@ -11,7 +11,7 @@ from dataclasses import replace
 from opt_einsum import paths
 
 from contract.planning.annealing import Schedule, anneal_tree
-from contract.planning.cost import TIME, Objective, avoidable_seconds
+from contract.planning.cost import TIME, Objective, avoidable_seconds, estimate_seconds
 from contract.planning.effort import MOVES_PER_SECOND, Effort
 from contract.planning.forest import Forest, Scope
 from contract.planning.portfolio import LOAD_SECONDS, heuristic_tree, improve
@@ -21,17 +21,17 @@ from contract.planning.tree import Tree
 _SECONDS_PER_AXIS = 10e-6
 _SECONDS_PER_PAIR = 4e-6
 _FREE_SECONDS = 0.3e-3
-_MOST_GREEDY_SECONDS = 1.5
+_MOST_RIVAL_SECONDS = 1.5
 _OPTIMAL_OPERANDS = 5
 
 # The search, in seconds of one core. Only the first few runs are sure to happen, so the others buy less of it.
-_LEAST_SECONDS = 0.3
-_LIKELY_SHARE, _MOST_LIKELY_SECONDS = 0.1, 2.5
-_SURE_RUNS, _SURE_SHARE, _MOST_SURE_SECONDS = 3, 0.5, 14.0
+_LEAST_SECONDS = 0.5
+_LIKELY_SHARE, _MOST_LIKELY_SECONDS = 0.15, 3.0
+_SURE_RUNS, _SURE_SHARE, _MOST_SURE_SECONDS = 3, 1.0, 14.0
 _LANES = 4
 
 # No search has been seen to close a gap of the first factor from the heuristics, or of the second once under way.
-_HOPELESS, _OUT_OF_REACH = 2**40, 2**12
+_HOPELESS, _OUT_OF_REACH = 2**40, 2**6
 
 
 def auto_tree(
@@ -43,10 +43,10 @@ def auto_tree(
         return first
 
     rivals = [first]
-    stake = runs * avoidable_seconds(first)
+    stake = runs * estimate_seconds(first)
     heuristic_seconds = _SECONDS_PER_AXIS * sum(map(len, inputs))
-    worthwhile = min(max(stake, _FREE_SECONDS), _MOST_GREEDY_SECONDS)
-    if heuristic_seconds <= worthwhile and heuristic_seconds + _SECONDS_PER_PAIR * _pairs(inputs, output) <= worthwhile:
+    worthwhile = min(max(stake, _FREE_SECONDS), _MOST_RIVAL_SECONDS)
+    if heuristic_seconds <= worthwhile and heuristic_seconds + _SECONDS_PER_PAIR * _pairs(inputs) <= worthwhile:
         rivals.append(_greedy_tree(first))
     ceiling = min(tree.operations for tree in rivals)
 
@@ -58,7 +58,7 @@ def auto_tree(
         rivals.append(Tree.from_path(inputs, output, sizes, path))
         return choose()
     for heuristic in "weighted-min-fill", "min-size":
-        if runs * avoidable_seconds(choose()) > 4 * heuristic_seconds:
+        if runs * avoidable_seconds(choose()) > 4 * heuristic_seconds and heuristic_seconds < _MOST_RIVAL_SECONDS / 4:
             rivals.append(heuristic_tree(inputs, output, sizes, heuristic))
 
     best = choose()
@@ -86,7 +86,7 @@ def _search_seconds(best: Tree, runs: float, max_operations: float | None) -> fl
     return max(_LEAST_SECONDS, likely, min(_SURE_SHARE * min(runs, _SURE_RUNS) * seconds, _MOST_SURE_SECONDS))
 
 
-def _pairs(inputs: tuple[Scope, ...], output: Scope) -> int:
+def _pairs(inputs: tuple[Scope, ...]) -> int:
     """The pairs that opt_einsum's greedy scores at the start. It passes over labels that every operand holds."""
     scopes = set(map(frozenset, inputs))
     uses = Counter(label for scope in scopes for label in scope)

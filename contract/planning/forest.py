@@ -79,7 +79,8 @@ class Forest:
             _, smallest = heapq.heappop(heap)
             scope = self.scopes[smallest]
             partners = [heapq.heappop(heap) for _ in range(min(_PARTNERS, len(heap)))]
-            best = min(partners, key=lambda entry: entry[0] * self.cells(scope - self.scopes[entry[1]]))
+            # Of two equal steps, the one with the larger partner leaves the smaller tensor for later.
+            best = min(partners, key=lambda entry: (entry[0] * self.cells(scope - self.scopes[entry[1]]), -entry[0]))
             for entry in partners:
                 if entry is not best:
                     heapq.heappush(heap, entry)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Callable, Iterable, Sequence
+import inspect
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -50,13 +51,17 @@ def find_tree(
             return auto_tree(inputs, output, sizes, runs, max_operations)
         if optimize in HEURISTICS:
             return Tree(inputs, output, sizes, Forest(inputs, output, sizes).finish(optimize))
-        optimize = PathSearch() if optimize == "search" else _opt_einsum_method(optimize)
+        if optimize != "search":
+            # Sets of integers, unlike sets of characters, iterate in the same order in every process.
+            path = _ask(_opt_einsum_method(optimize), inputs, output, sizes, int)
+            return Tree.from_path(inputs, output, sizes, path)
+        optimize = PathSearch()
     if isinstance(optimize, PathSearch):
         return optimize.tree(inputs, output, sizes)
     if isinstance(optimize, Order):
         return Tree.from_order(inputs, output, sizes, optimize.labels)
     if callable(optimize):
-        return Tree.from_path(inputs, output, sizes, _ask(optimize, inputs, output, sizes))
+        return Tree.from_path(inputs, output, sizes, _ask(optimize, inputs, output, sizes, get_symbol))
     if isinstance(optimize, Iterable):
         return Tree.from_path(inputs, output, sizes, optimize)
     raise PathError(
@@ -75,14 +80,25 @@ def _opt_einsum_method(name: str) -> Callable[..., Any]:
         raise PathError(f"Unknown method {name!r}. {hint}The methods are {', '.join(known)}.") from None
 
 
-def _ask(optimizer: Callable[..., Any], inputs: Sequence[Scope], output: Scope, sizes: Sequence[int]) -> Iterable[Any]:
+def _ask(
+    optimizer: Callable[..., Any],
+    inputs: Sequence[Scope],
+    output: Scope,
+    sizes: Sequence[int],
+    symbol: Callable[[int], Hashable],
+) -> Iterable[Any]:
     # opt_einsum itself never calls an optimiser on two operands or fewer, and several fail on them.
     if len(inputs) <= 2:
         return [tuple(range(len(inputs)))] if inputs else []
-    symbols = {label: get_symbol(label) for scope in inputs for label in scope}
-    return optimizer(
+    symbols = {label: symbol(label) for scope in inputs for label in scope}
+    arguments = (
         [frozenset(symbols[label] for label in scope) for scope in inputs],
         frozenset(symbols[label] for label in output if label in symbols),
-        {symbol: sizes[label] for label, symbol in symbols.items()},
-        None,
+        {name: sizes[label] for label, name in symbols.items()},
     )
+    try:
+        inspect.signature(optimizer).bind(*arguments)
+    except (TypeError, ValueError):
+        # opt_einsum always passes a memory limit, so some optimisers require one. Some of cotengra's refuse it.
+        return optimizer(*arguments, None)
+    return optimizer(*arguments)

@@ -25,6 +25,8 @@ _CORE_SHARE = 0.8
 _FIRST_SWEEPS, _MOST_SWEEPS, _FEWEST_SWEEPS = 1000, 16_000, 100
 # What a run spends outside the annealing loop, in sweeps.
 _OVERHEAD_SWEEPS = 800
+# A second and third heuristic are worth their time only when this many sweeps are left.
+_HEURISTIC_SWEEPS = 10_000
 _FRESH_BETAS = (4.0, 8.0, 2.0, 4.0, 14.0, 3.0, 6.0)
 _FLOORS = (0.0, 0.0, 1e-4, 0.0, 1e-3)
 
@@ -48,7 +50,7 @@ def improve(start: Tree, objective: Objective, effort: Effort, *, seed: int, lan
     inputs = tuple(tuple(sorted(scope)) for scope in forest.scopes.values())
     core = heuristic_tree(inputs, start.output, start.sizes, "weighted-min-fill")
     for heuristic in "min-fill", "min-size":
-        if effort.seconds_left() > 0:
+        if effort.moves_left(core) > _HEURISTIC_SWEEPS * len(inputs):
             core = min(core, heuristic_tree(inputs, start.output, start.sizes, heuristic), key=objective.rank)
     if not may_anneal:
         while effort.seconds_left() > 0:
@@ -77,10 +79,10 @@ def _evolve(start: Tree, objective: Objective, effort: Effort, rng: random.Rando
     best, sweeps, count = start, _FIRST_SWEEPS, 0
     while True:
         affordable = effort.moves_left(best, _CORE_SHARE if explore else 1.0) / steps
-        # On a large tree one useful run beats several that are all overhead.
-        width = int(min(lanes, max(affordable, 0) / (_OVERHEAD_SWEEPS + _FEWEST_SWEEPS)))
-        if width == 0:
+        if affordable < _OVERHEAD_SWEEPS + _FEWEST_SWEEPS:
             return best
+        # On a large tree one useful run beats several that are all overhead.
+        width = max(1, int(min(lanes, affordable / (_OVERHEAD_SWEEPS + _FIRST_SWEEPS))))
         moves = steps * min(sweeps, affordable / width - _OVERHEAD_SWEEPS)
         jobs = []
         for number in range(count, count + width):
@@ -91,7 +93,8 @@ def _evolve(start: Tree, objective: Objective, effort: Effort, rng: random.Rando
             else:
                 beta = 4.0 * 4.0 ** rng.random()
             floor = _FLOORS[number % len(_FLOORS)] if explore else 0.0
-            jobs.append(partial(run, origin, Schedule(moves, beta, rng.getrandbits(63), floor)))
+            schedule = Schedule(moves, beta, rng.getrandbits(63), floor, gradual=number % 3 != 1)
+            jobs.append(partial(run, origin, schedule))
         best = min([best, *effort.run(jobs, width * (moves + steps * _OVERHEAD_SWEEPS), best)], key=objective.rank)
         sweeps, count = min(2 * sweeps, _MOST_SWEEPS), count + width
 

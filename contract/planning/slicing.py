@@ -124,8 +124,8 @@ class _Slicer:
 
         def price(label: int) -> tuple[float, int]:
             size = tree.sizes[label]
-            added = math.log(size - min(work[label], 1.0) * (size - 1))
-            saved = -math.log1p(-memory[label] / total * (1 - 1 / size))
+            added = math.log1p(max(1 - work[label], 0.0) * (size - 1))
+            saved = -math.log1p(-min(memory[label] / total * (1 - 1 / size), 1 - 1e-12))
             # The small constant ranks labels that are in every step, and so cost nothing, by what they save.
             return (added + 1e-3) / saved, label
 
