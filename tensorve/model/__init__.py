@@ -3,6 +3,7 @@
 from tensorve.model.examples import EXAMPLES, example
 from tensorve.model.factor import Factor
 from tensorve.model.networks import BayesianNetwork, MarkovNetwork, Model
+from tensorve.model.noisy import NoisyMax, noisy_max, noisy_or
 from tensorve.model.padding import pad_chain
 from tensorve.model.templates import chain, copies, plate, unroll
 
@@ -12,9 +13,12 @@ __all__ = [
     "Factor",
     "MarkovNetwork",
     "Model",
+    "NoisyMax",
     "chain",
     "copies",
     "example",
+    "noisy_max",
+    "noisy_or",
     "pad_chain",
     "plate",
     "unroll",

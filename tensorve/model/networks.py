@@ -3,6 +3,7 @@
 import heapq
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from numbers import Integral
 from types import MappingProxyType
 from typing import Any, NoReturn
@@ -11,12 +12,10 @@ import numpy as np
 
 from tensorve.errors import ModelError, suggest
 from tensorve.model.factor import Factor, freeze
+from tensorve.model.noisy import NoisyMax
+from tensorve.model.rows import ROW_TOLERANCE, normalised, row_sums
 
 States = Mapping[str, int | Iterable[Any]]
-
-# The excess lets in a row such as (0.33, 0.33, 0.33), whose binary sum falls just short of 0.99.
-ROW_TOLERANCE = 0.01 + 1e-9
-_EPSILON = float(np.finfo(np.float64).eps)
 
 
 class Model:
@@ -26,7 +25,8 @@ class Model:
         variables: The names, in declared order.
         states: Each variable's labels.
         factors: The factors in the order given, each with its final name.
-        tables: The table of each factor name. Factors that share a name hold this same array.
+        tables: The table of each factor name. Factors that share a name hold this same array. A noisy factor has its
+            small tables here instead, as `name.leak`, `name.effect0` and so on.
         index: Each variable's position in `variables`.
         codes: For each variable, the position of each label.
         sizes: The numbers of states, by position.
@@ -57,7 +57,42 @@ class Model:
         vars(self).update(scopes=tuple(self._scope(position, factor) for position, factor in enumerate(given)))
         self._check_structure()
         named = self._tie(given)
-        vars(self).update(factors=named, tables=MappingProxyType({factor.name: factor.values for factor in named}))
+        tables: dict[Any, np.ndarray] = {}
+        for factor in named:
+            tables.update(factor.parameters if isinstance(factor, NoisyMax) else {factor.name: factor.values})
+        vars(self).update(factors=named, tables=MappingProxyType(tables), _decomposed=self._decompose(named))
+
+    def _decompose(self, factors: Sequence[Factor]) -> "Model | None":
+        states: dict[str, Any] = {}
+        kept, added = list(factors), []
+
+        def helper(size: int) -> str:
+            # No file format and no command line can spell such a name.
+            states[name := f"\0{len(states)}"] = size
+            return name
+
+        for position, factor in enumerate(factors):
+            if isinstance(factor, NoisyMax):
+                *more, kept[position] = factor.pieces(helper)
+                added += more
+        return None if kept == list(factors) else type(self)({**self.states, **states}, kept + added)
+
+    @property
+    def decomposed(self) -> "Model":
+        """The same distribution with each noisy factor as a chain of small ones. Its helper variables and their
+        factors come after this model's own. With no noisy factor it is this model."""
+        return vars(self)["_decomposed"] or self
+
+    @property
+    def written_out(self) -> "Model":
+        """The same distribution with each noisy factor as a whole table, which may be too large."""
+        return self if self.decomposed is self else self._written_out
+
+    @cached_property
+    def _written_out(self) -> "Model":
+        return type(self)(
+            self.states, [Factor(factor.variables, factor.values, factor.name) for factor in self.factors]
+        )
 
     def _scope(self, position: int, factor: Factor) -> tuple[int, ...]:
         try:
@@ -70,10 +105,10 @@ class Model:
                 f"{suggest(unknown, self.variables)}",
             ) from None
         shape = tuple([self.sizes[variable] for variable in scope])
-        if factor.values.shape != shape:
+        if factor.shape != shape:
             raise FactorError.at(
                 position,
-                f"The factor over {factor.variables} has shape {factor.values.shape}, but the states of these "
+                f"The factor over {factor.variables} has shape {factor.shape}, but the states of these "
                 f"variables call for {shape}. Give one axis per variable, in that order.",
             )
         return scope
@@ -84,6 +119,9 @@ class Model:
         named = []
         for position, factor in enumerate(factors):
             name = self._default_name(position, factor) if factor.name is None else factor.name
+            if isinstance(factor, NoisyMax):
+                named.append(factor.named(name))
+                continue
             if name not in first:
                 first[name] = factor, self._table(position, factor)
             owner, table = first[name]
@@ -104,6 +142,11 @@ class Model:
                 )
             finished = factor.name is not None and factor.values is table
             named.append(factor if finished else Factor(factor.variables, table, name))
+        for position, factor in enumerate(named):
+            if isinstance(factor, NoisyMax) and factor.name in first:
+                raise FactorError.at(
+                    position, f"A noisy and a plain factor are both named {factor.name!r}. Rename one."
+                )
         return tuple(named)
 
     def _check_structure(self) -> None:
@@ -136,8 +179,13 @@ class Model:
         self.__setattr__(name, None)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        scopes = [(factor.variables, factor.name) for factor in self.factors]
+        scopes = [f if isinstance(f, NoisyMax) else (f.variables, f.name) for f in self.factors]
         return _restore, (type(self), dict(self.states), scopes, dict(self.tables))
+
+    def _repr_html_(self) -> str:
+        from tensorve.notebook import model_html
+
+        return model_html(self)
 
     def __repr__(self) -> str:
         names = ", ".join(self.variables[:8]) + (", ..." if len(self.variables) > 8 else "")
@@ -221,13 +269,7 @@ class BayesianNetwork(Model):
         values = super()._table(position, factor)
         sums = row_sums(values)
         error = np.abs(sums - 1)
-        # A divided row sums to one within this bound: two sums of k terms and a division, with pairwise summation
-        # capping the growth. Such rows are left alone, so normalising twice changes no bit.
-        rounding = _EPSILON * min(values.shape[-1], 64)
-        worst = error.max()
-        if worst <= rounding:
-            return values
-        if worst > ROW_TOLERANCE:
+        if error.max() > ROW_TOLERANCE:
             *parents, child = factor.variables
             row = tuple(np.argwhere(error > ROW_TOLERANCE)[0].tolist())
             given = f" given {self._describe(parents, row[:-1])}" if parents else ""
@@ -237,7 +279,7 @@ class BayesianNetwork(Model):
                 "Correct the row, or the order of the table's axes.",
                 row[:-1],
             )
-        return freeze(values / np.where(error > rounding, sums, 1.0), "a normalised table")
+        return freeze(normalised(values, sums), "a normalised table")
 
 
 class FactorError(ModelError):
@@ -251,12 +293,6 @@ class FactorError(ModelError):
         error = cls(message)
         error.position, error.row = position, row
         return error
-
-
-def row_sums(values: np.ndarray) -> np.ndarray:
-    """Sums over the last axis, which is kept. One that overflows is infinite."""
-    with np.errstate(over="ignore"):
-        return values.sum(axis=-1, keepdims=True)
 
 
 def factor_tuple(factors: Iterable[Factor]) -> tuple[Factor, ...]:
@@ -343,8 +379,6 @@ def _count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def _restore(
-    kind: type[Model], states: States, scopes: list[tuple[tuple[str, ...], str]], tables: dict[str, np.ndarray]
-) -> Model:
+def _restore(kind: type[Model], states: States, scopes: list[Any], tables: dict[str, np.ndarray]) -> Model:
     shared = {name: freeze(table, name) for name, table in tables.items()}
-    return kind(states, [Factor(variables, shared[name], name) for variables, name in scopes])
+    return kind(states, [f if isinstance(f, NoisyMax) else Factor(f[0], shared[f[1]], f[1]) for f in scopes])
