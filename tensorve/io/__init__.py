@@ -1,6 +1,6 @@
 """Model files, and tables of cases."""
 
-from tensorve.io.formats import read
-from tensorve.io.uai import read_evidence
+from tensorve.io.formats import read, read_evidence, write
+from tensorve.io.source import FormatWarning
 
-__all__ = ["read", "read_evidence"]
+__all__ = ["FormatWarning", "read", "read_evidence", "write"]

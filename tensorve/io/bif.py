@@ -5,16 +5,19 @@ variable is known, with the numbers of a whole table converted at once. All repe
 no input makes them backtrack.
 """
 
+import itertools
 import math
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from tensorve.errors import FormatError, ModelError, suggest
-from tensorve.io.source import MAX_STATES, Source, first_non_number, oversize, parse_numbers, quote
-from tensorve.model import BayesianNetwork, Factor
-from tensorve.model.networks import FactorError, state_labels
+from tensorve.errors import FormatError, suggest
+from tensorve.io import export
+from tensorve.io.assembly import Assembly, wrong_length
+from tensorve.io.source import Cursor, FilePath, Source, first_non_number, parse_numbers, quote, start_of, statement
+from tensorve.model import BayesianNetwork, Model
 
 # A row costs far more memory than its few bytes of text, so the limit on the file is not enough.
 MAX_ROWS = 2**22
@@ -22,27 +25,25 @@ MAX_ROWS = 2**22
 _QUOTED = r'"[^"\n]*+"'
 _NUMBERS = r"[-+.0-9eE,\s]*+"
 
-
-def _statement(pattern: str) -> re.Pattern[str]:
-    return re.compile(rf"\s*+(?:{pattern})", re.IGNORECASE)
-
-
 # A colon before two slashes marks an address in a property, not a comment.
 _COMMENT = re.compile(rf"{_QUOTED}|//(?<!://)[^\n]*+|/\*.*?(?:\*/|\Z)", re.DOTALL)
-_NETWORK = _statement(rf'network\b(?:{_QUOTED}|[^{{}};"])*+\{{')
-_VARIABLE = _statement(rf'variable\b\s*+({_QUOTED}|[^{{}};"\n]++)\s*+\{{')
-_TYPE = _statement(rf'type\s++discrete\s*+\[\s*+([0-9]{{1,18}}+)\s*+\]\s*+\{{((?:{_QUOTED}|[^{{}};"]++)*+)\}}\s*+;?')
-_OTHER_TYPE = _statement(r"type\s++(?!discrete)(\w++)")
-_PROBABILITY = _statement(rf'probability\s*+\(((?:{_QUOTED}|[^(){{}};"]++)*+)\)\s*+\{{')
+_NETWORK = statement(rf'network\b(?:{_QUOTED}|[^{{}};"])*+\{{')
+_VARIABLE = statement(rf'variable\b\s*+({_QUOTED}|[^{{}};"\n]++)\s*+\{{')
+_TYPE = statement(
+    rf'type\s++discrete\s*+(?:\[\s*+([0-9]{{1,18}}+)\s*+\]\s*+)?\{{((?:{_QUOTED}|[^{{}};"]++)*+)\}}\s*+;?'
+)
+_OTHER_TYPE = statement(r"type\s++(?!discrete)(\w++)")
+_PROBABILITY = statement(rf'probability\s*+\(((?:{_QUOTED}|[^(){{}};"]++)*+)\)\s*+\{{')
 _ROW_START = rf'\(((?:{_QUOTED}|[^(){{}};"]++)*+)\)|(table|default)\b'
-_ROW = _statement(rf"(?:{_ROW_START})((?-i:{_NUMBERS}));")
-_BROKEN_ROW = _statement(rf"(?:{_ROW_START})([^;(}}]*+)")
-_PROPERTY = _statement(rf"property\b(?:{_QUOTED}|[^;])*+;")
-_CLOSE = _statement(r"\}\s*+;?")
-_END = _statement(r"\Z")
-_NEXT = _statement(r"([^\n]*+)")
+_ROW = statement(rf"(?:{_ROW_START})((?-i:{_NUMBERS}));")
+_BROKEN_ROW = statement(rf"(?:{_ROW_START})([^;(}}]*+)")
+_PROPERTY = statement(rf"property\b(?:{_QUOTED}|[^;])*+;")
+_CLOSE = statement(r"\}\s*+;?")
 _WORD = re.compile(rf'{_QUOTED}|[^\s,"]++')
 _BEFORE_BAR = re.compile(rf'((?:{_QUOTED}|[^|"]++)*+)\|')
+
+_BARE = re.compile(r'(?:[^\s,;|"(){}\[\]/]|/(?![/*]))++')
+_FORBIDDEN = re.compile(rf'["{export.CONTROL}]')
 
 
 @dataclass
@@ -54,23 +55,39 @@ class _Block:
     rows: list[re.Match[str]] = field(default_factory=list)
 
 
-def parse(source: Source) -> BayesianNetwork:
+def read(path: FilePath) -> BayesianNetwork:
     """The network in a BIF file, with its variables in declared order and one factor for each, in that order."""
-    source = _without_comments(source)
+    source = _without_comments(Source.load(path))
     declarations = _Declarations(source)
-    tables = _Tables(source, declarations.states)
+    tables = _Tables(source, declarations.assembly)
     for block in declarations.blocks:
         tables.add(block)
-    for name, offset in declarations.offsets.items():
-        if name not in tables.factors:
-            raise source.error(
-                offset, f"{name!r} has no probabilities. Add a block 'probability ( {name} ) {{ ... }}'."
-            )
-    try:
-        return BayesianNetwork(declarations.states, [tables.factors[name] for name in declarations.states])
-    except FactorError as error:
-        child = list(declarations.states)[error.position]
-        raise source.error(tables.offset(child, error.row), str(error)) from None
+    return declarations.assembly.finish("a 'probability' block")
+
+
+def write(model: Model) -> Iterator[str]:
+    factors = export.conditionals(model, "BIF")
+    export.check_text(model, "BIF", _FORBIDDEN, "its text has no double quote or control character", "write .xmlbif")
+    if sum(math.prod(factor.shape[:-1]) for factor in factors) > MAX_ROWS:
+        raise export.Unwritable(f"the model is past the limit of {MAX_ROWS:,} rows in a BIF file. Write .xmlbif.")
+    states = {name: list(map(_token, labels)) for name, labels in model.states.items()}
+    yield "network unknown {\n}\n"
+    for name, labels in states.items():
+        yield f"variable {_token(name)} {{\n  type discrete [ {len(labels)} ] {{ {', '.join(labels)} }};\n}}\n"
+    for factor in factors:
+        *parents, child = factor.variables
+        given = f" | {', '.join(map(_token, parents))}" if parents else ""
+        yield f"probability ( {_token(child)}{given} ) {{\n"
+        # Programs disagree on the order of a whole table; labelled rows leave no doubt.
+        configurations = itertools.product(*(states[name] for name in parents))
+        for configuration, row in zip(configurations, export.rows(factor.values, ", "), strict=True):
+            yield f"  ({', '.join(configuration)}) {row};\n" if parents else f"  table {row};\n"
+        yield "}\n"
+
+
+def _token(text: str) -> str:
+    """Quoted only where it must be, since some programs read no quotes."""
+    return text if _BARE.fullmatch(text) else f'"{text}"'
 
 
 def _without_comments(source: Source) -> Source:
@@ -105,98 +122,77 @@ def _labels(text: str, count: int) -> list[str]:
     return words
 
 
-def _start(match: re.Match[str]) -> int:
-    """The offset of a statement's first word."""
-    return match.end() - len(match[0].lstrip())
-
-
-class _Declarations:
+class _Declarations(Cursor):
     """The variables and the `probability` blocks of a file."""
 
     def __init__(self, source: Source) -> None:
-        self.source, self.position = source, 0
-        self.states: dict[str, tuple[str, ...]] = {}
-        self.offsets: dict[str, int] = {}
+        super().__init__(source)
+        self.assembly = Assembly(source.error)
+        self.states = self.assembly.states
         self.blocks: list[_Block] = []
-        self.state_count = self.row_count = 0
+        self.row_count = 0
         # Some writers close the network block only at the end of the file, around everything else.
-        network_open = self._take(_NETWORK) is not None
-        while not self._take(_END):
-            if match := self._take(_VARIABLE):
+        network_open = self.take(_NETWORK) is not None
+        while not self.at_end():
+            if match := self.take(_VARIABLE):
                 self._variable(match)
-            elif match := self._take(_PROBABILITY):
+            elif match := self.take(_PROBABILITY):
                 self._probability(match)
-            elif network_open and self._take(_CLOSE):
+            elif network_open and self.take(_CLOSE):
                 network_open = False
-            elif not self._take(_PROPERTY):
-                raise self._expected("'variable NAME {' or 'probability ( CHILD | PARENTS ) {'")
+            elif not self.take(_PROPERTY):
+                raise self.expected("'variable NAME {' or 'probability ( CHILD | PARENTS ) {'")
         if network_open:
-            raise self._expected("'}' to close the network")
+            raise self.expected("'}' to close the network")
         if not self.states:
-            raise self._expected("at least one 'variable NAME {'")
-
-    def _take(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
-        match = pattern.match(self.source.text, self.position)
-        if match:
-            self.position = match.end()
-        return match
-
-    def _expected(self, what: str) -> FormatError:
-        rest = self._take(_NEXT)
-        assert rest is not None
-        found = quote(rest[1].rstrip()) if rest[1] else "the end of the file"
-        return self.source.error(rest.start(1), f"expected {what}, found {found}.")
+            raise self.expected("at least one 'variable NAME {'")
 
     def _variable(self, header: re.Match[str]) -> None:
         name = header[1].strip().strip('"')
-        if name in self.states:
-            raise self.source.error(_start(header), f"the variable {name!r} is declared twice. Rename one of the two.")
-        self.offsets[name] = _start(header)
-        while not (name in self.states and self._take(_CLOSE)):
-            if name not in self.states and (match := self._take(_TYPE)):
-                self.states[name] = self._states(name, match)
-            elif match := self._take(_OTHER_TYPE):
+        labels = None
+        while labels is None or not self.take(_CLOSE):
+            if labels is None and (match := self.take(_TYPE)):
+                labels = self._states(name, match)
+                self.assembly.declare(start_of(header if name in self.states else match), name, labels)
+            elif match := self.take(_OTHER_TYPE):
                 raise self.source.error(
-                    _start(match), f"{name!r} has the type {quote(match[1])}. Only discrete variables can be read."
+                    start_of(match), f"{name!r} has the type {quote(match[1])}. Only discrete variables can be read."
                 )
-            elif not self._take(_PROPERTY):
-                wanted = "'}' to close" if name in self.states else "'type discrete [ N ] { STATES };' in"
-                raise self._expected(f"{wanted} the variable {name!r}")
+            elif not self.take(_PROPERTY):
+                wanted = "'}' to close" if labels else "'type discrete [ N ] { STATES };' in"
+                raise self.expected(f"{wanted} the variable {name!r}")
 
-    def _states(self, name: str, match: re.Match[str]) -> tuple[str, ...]:
+    def _states(self, name: str, match: re.Match[str]) -> list[str]:
+        if match[1] is None:
+            return _words(match[2])
         count = int(match[1])
-        self.state_count += count
-        if self.state_count > MAX_STATES:
-            raise self.source.error(_start(match), f"{name!r} takes the file past the limit of {MAX_STATES:,} states.")
+        self.assembly.check_room(start_of(match), name, count)
         labels = _labels(match[2], count)
         if len(labels) != count:
             raise self.source.error(
-                _start(match),
+                start_of(match),
                 f"{name!r} declares {count} states but lists {len(labels)}. Correct the count, or put double quotes "
                 "around labels that hold commas or spaces.",
             )
-        try:
-            return state_labels(name, labels)
-        except ModelError as error:
-            raise self.source.error(_start(match), str(error)) from None
+        return labels
 
     def _probability(self, header: re.Match[str]) -> None:
-        block = _Block(_start(header), header[1])
+        block = _Block(start_of(header), header[1])
         self.blocks.append(block)
         while True:
-            while row := self._take(_ROW):
+            while row := self.take(_ROW):
                 block.rows.append(row)
                 self.row_count += 1
                 if self.row_count > MAX_ROWS:
-                    raise self.source.error(_start(row), f"the file is past the limit of {MAX_ROWS:,} rows.")
-            if self._take(_CLOSE):
+                    raise self.source.error(start_of(row), f"the file is past the limit of {MAX_ROWS:,} rows.")
+            if self.take(_CLOSE):
                 return
-            if row := self._take(_BROKEN_ROW):
+            if row := self.take(_BROKEN_ROW):
                 raise _bad_number(self.source, row) or self.source.error(
                     row.start(3) + len(row[3].rstrip()), "expected ';' after the probabilities."
                 )
-            if not self._take(_PROPERTY):
-                raise self._expected("'( PARENT STATES )', 'table', 'default' or '}' in a probability block")
+            if not self.take(_PROPERTY):
+                raise self.expected("'( PARENT STATES )', 'table', 'default' or '}' in a probability block")
 
 
 def _bad_number(source: Source, row: re.Match[str]) -> FormatError | None:
@@ -209,38 +205,20 @@ def _bad_number(source: Source, row: re.Match[str]) -> FormatError | None:
 class _Tables:
     """The factor of each child, built from its block."""
 
-    def __init__(self, source: Source, states: dict[str, tuple[str, ...]]) -> None:
-        self.source, self.states = source, states
-        self.codes = {name: {label: code for code, label in enumerate(labels)} for name, labels in states.items()}
-        self.factors: dict[str, Factor] = {}
-        self.blocks: dict[str, _Block] = {}
-        self.entries = 0
+    def __init__(self, source: Source, assembly: Assembly) -> None:
+        self.source, self.assembly, self.states = source, assembly, assembly.states
+        self.codes = {name: {label: code for code, label in enumerate(own)} for name, own in self.states.items()}
 
     def add(self, block: _Block) -> None:
         child, *parents = self._family(block)
-        if child in self.factors:
-            raise self.source.error(block.offset, f"{child!r} has a second probability block. Keep only one.")
-        shape = [len(self.states[name]) for name in (*parents, child)]
-        if cause := oversize(shape, self.entries):
-            raise self.source.error(block.offset, f"the table of {child!r} {cause}")
-        self.entries += math.prod(shape)
-        values = self._values(block, child, parents, shape)
-        try:
-            self.factors[child] = Factor((*parents, child), values.reshape(shape))
-        except ModelError as error:
-            raise self.source.error(block.offset, str(error)) from None
-        self.blocks[child] = block
+        shape = self.assembly.reserve(block.offset, (*parents, child))
 
-    def offset(self, child: str, row: tuple[int, ...] | None) -> int:
-        """Where the file gives a row of the child's table, or else its block."""
-        block, factor = self.blocks[child], self.factors[child]
-        if row is None:
-            return block.offset
-        index = 0
-        for code, size in zip(row, factor.values.shape, strict=False):
-            index = index * size + code
-        labelled, whole = self._sort_rows(block, child, list(factor.variables[:-1]))
-        return _start(labelled.get(index) or whole.get("table") or whole["default"])
+        def locate_row(index: int) -> int:
+            labelled, whole = self._sort_rows(block, child, parents)
+            return start_of(labelled.get(index) or whole.get("table") or whole["default"])
+
+        values = self._values(block, child, parents, shape)
+        self.assembly.add(block.offset, (*parents, child), values.reshape(shape), locate_row)
 
     def _family(self, block: _Block) -> list[str]:
         """The child, then its parents."""
@@ -250,9 +228,6 @@ class _Tables:
         children = _words(bar[1]) if bar else names[:1]
         if not all(name in self.states for name in names) and all(name in self.states for name in _phrases(header)):
             names, children = _phrases(header), _phrases(bar[1] if bar else header.partition(",")[0])
-        for name in names:
-            if name not in self.states:
-                raise self.source.error(block.offset, f"no variable {name!r} is declared. {suggest(name, self.states)}")
         if len(children) != 1:
             raise self.source.error(block.offset, f"expected one child before any '|', found {quote(block.header)}.")
         return names
@@ -264,7 +239,7 @@ class _Tables:
         if "table" in whole:
             if labelled:
                 raise self.source.error(
-                    _start(whole["table"]), f"{child!r} has both a whole table and single rows. Keep one kind."
+                    start_of(whole["table"]), f"{child!r} has both a whole table and single rows. Keep one kind."
                 )
             return self._numbers([whole["table"]], count * width, f"the table of {child!r}").reshape(width, count).T
         if len(labelled) < count and "default" not in whole:
@@ -290,7 +265,7 @@ class _Tables:
         for row in block.rows:
             if row[2]:
                 if whole.setdefault(row[2].casefold(), row) is not row:
-                    raise self.source.error(_start(row), f"{child!r} has a second {row[2]!r}. Keep only one.")
+                    raise self.source.error(start_of(row), f"{child!r} has a second {row[2]!r}. Keep only one.")
                 continue
             labels = _labels(row[1], len(parents))
             index = 0
@@ -300,7 +275,9 @@ class _Tables:
             except (KeyError, ValueError):
                 raise self._bad_labels(row, labels, child, parents) from None
             if labelled.setdefault(index, row) is not row:
-                raise self.source.error(_start(row), f"{child!r} has a second row for {tuple(labels)}. Keep only one.")
+                raise self.source.error(
+                    start_of(row), f"{child!r} has a second row for {tuple(labels)}. Keep only one."
+                )
         return labelled, whole
 
     def _bad_labels(self, row: re.Match[str], labels: list[str], child: str, parents: list[str]) -> FormatError:
@@ -309,7 +286,7 @@ class _Tables:
         else:
             name, label = next(pair for pair in zip(parents, labels, strict=True) if pair[1] not in self.codes[pair[0]])
             cause = f"the parent {name!r} has no state {quote(label)}. {suggest(label, self.states[name])}"
-        return self.source.error(_start(row), cause)
+        return self.source.error(start_of(row), cause)
 
     def _numbers(self, rows: list[re.Match[str]], width: int, what: str) -> np.ndarray:
         """The numbers of the rows, in shape (len(rows), width)."""
@@ -323,8 +300,5 @@ class _Tables:
         if wrong.any():
             first = int(wrong.argmax())
             found = ends[first] - first * (width + 1)
-            raise self.source.error(
-                _start(rows[first]),
-                f"{what} is too {'short' if found < width else 'long'}: expected {width} numbers, found {found}.",
-            )
+            raise self.source.error(start_of(rows[first]), wrong_length(what, width, found, rows[first][3]))
         return values.reshape(len(rows), width + 1)[:, :width]

@@ -1,25 +1,88 @@
-"""The choice of a reader by a file's extension."""
+"""Reading and writing a model in the format that a file's extension names."""
 
-from collections.abc import Callable
+import gzip
+from contextlib import nullcontext
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 
-from tensorve.errors import FormatError
-from tensorve.io import bif, uai
-from tensorve.io.source import FilePath, Source
+from tensorve.errors import FormatError, ModelError
+from tensorve.io import source
+from tensorve.io.output import atomic_write
+from tensorve.io.source import FilePath
 from tensorve.model import Model
 
-READERS: dict[str, Callable[[Source], Model]] = {".bif": bif.parse, ".uai": uai.parse}
+# Each module has `read(path)`, and `write(model)` if it is in WRITABLE. It is imported when it is first needed.
+MODULES = {
+    ".bif": "bif",
+    ".uai": "uai",
+    ".net": "net",
+    ".xdsl": "xdsl",
+    ".xmlbif": "xmlbif",
+    ".bifxml": "xmlbif",
+    ".xbif": "xmlbif",
+    ".xml": "xmlbif",
+}
+WRITABLE = tuple(extension for extension in MODULES if extension != ".xdsl")
 
 
 def read(path: FilePath) -> Model:
-    """The model in a BIF or UAI file. The extension, in any letter case, names the format; `.gz` may follow it.
+    """The model in a BIF, UAI, Hugin NET, GeNIe XDSL or XMLBIF file.
 
-    Raises `FormatError`, with the file, the line and the cause, for a file that is absent, broken or too large.
+    The extension, in any letter case, names the format; `.gz` may follow it. Raises `FormatError`, with the file, the
+    line and the cause, for a file that is absent, broken or too large, or that has a node which is not a discrete
+    chance node.
     """
-    extension = Path(Path(path).name.lower().removesuffix(".gz")).suffix
-    if extension not in READERS:
-        raise FormatError(
-            f"{path}: cannot tell the format from the name. Expected the extension {' or '.join(READERS)}, "
-            "with or without .gz after it."
+    return _format(path, tuple(MODULES), "read").read(path)
+
+
+def read_evidence(path: FilePath, model: Model) -> dict[str, str]:
+    """The evidence in a UAI evidence file, by name and label. The file counts variables and states from 0.
+
+    The file holds `n variable value ...`, and in an older dialect a sample count of 1 before that.
+    """
+    from tensorve.io.uai import evidence
+
+    return evidence(path, model)
+
+
+def write(model: Model, path: FilePath) -> None:
+    """Saves a model as BIF, UAI, Hugin NET or XMLBIF, by the extension, with every value exact. `.gz` may follow it.
+
+    Raises `FormatError` if the format cannot hold the model or one of its labels; an earlier file then stays as it
+    was. Gives a `FormatWarning` for what no file keeps: ties between tables, and in UAI the names and labels.
+    """
+    from tensorve.io.export import Unwritable, check_size, warn_of_ties
+
+    if not isinstance(model, Model):
+        raise ModelError(
+            f"Expected a model and then a path, not {type(model).__name__} first. "
+            "For another library's model, call from_pgmpy or from_pyagrum on it."
         )
-    return READERS[extension](Source.load(path))
+    module = _format(path, WRITABLE, "written")
+    packed = Path(path).name.lower().endswith(".gz")
+    try:
+        check_size(model)
+        with (
+            atomic_write(path) as file,
+            # With no name and no time in its header, the same model gives the same bytes.
+            gzip.GzipFile("", "wb", 6, file, mtime=0) if packed else nullcontext(file) as stream,
+        ):
+            size = 0
+            for text in module.write(model):
+                size += stream.write(text.encode())
+                if size > source.MAX_BYTES:
+                    raise Unwritable(f"its text would pass the {source.MAX_BYTES:,} bytes that can be read back.")
+            warn_of_ties(model, "The file")
+    except Unwritable as error:
+        raise FormatError(f"Cannot write {path}: {error}") from None
+
+
+def _format(path: FilePath, extensions: tuple[str, ...], action: str) -> ModuleType:
+    extension = Path(Path(path).name.lower().removesuffix(".gz")).suffix
+    if extension not in extensions:
+        raise FormatError(
+            f"{path}: the name gives no format that can be {action}. Expected the extension "
+            f"{', '.join(extensions[:-1])} or {extensions[-1]}, with or without .gz after it."
+        )
+    return import_module(f"{__package__}.{MODULES[extension]}")

@@ -4,6 +4,8 @@ import gzip
 import math
 import os
 import re
+import sys
+import warnings
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,6 +24,12 @@ MAX_SCOPE = 64
 
 _CHUNK = 2**20
 _SPACE = re.compile(r"\s")
+_END = re.compile(r"\s*+\Z")
+_REST_OF_LINE = re.compile(r"\s*+([^\n]*+)")
+
+
+class FormatWarning(UserWarning):
+    """A model was read or written, but with a loss or under an assumption that its user should know of."""
 
 
 @dataclass(frozen=True)
@@ -34,22 +42,66 @@ class Source:
     @classmethod
     def load(cls, path: FilePath) -> "Source":
         name = os.fspath(path)
-        content = _read_bytes(name)
+        content = read_bytes(name)
         try:
             text = content.decode("utf-8-sig")
         except UnicodeDecodeError as error:
             line = error.object.count(b"\n", 0, error.start) + 1
-            raise FormatError(f"{name}, line {line}: this is not UTF-8 text. Save the file as UTF-8.") from None
+            raise error_at(name, line, "this is not UTF-8 text. Save the file as UTF-8.") from None
         return cls(name, text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text)
 
     def error(self, offset: int, cause: str) -> FormatError:
         """An error at the line that holds `text[offset]`, or at the last line of text for the end of the file."""
         line = self.text.count("\n", 0, min(offset, len(self.text.rstrip()))) + 1
-        return FormatError(f"{self.path}, line {line}: {cause}")
+        return error_at(self.path, line, cause)
 
 
-def _read_bytes(name: str) -> bytearray:
-    content = bytearray()
+class Cursor:
+    """A position in a text, which moves on as statements are matched there."""
+
+    def __init__(self, source: Source) -> None:
+        self.source, self.position = source, 0
+
+    def take(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
+        match = pattern.match(self.source.text, self.position)
+        if match:
+            self.position = match.end()
+        return match
+
+    def at_end(self) -> bool:
+        return self.take(_END) is not None
+
+    def expected(self, what: str) -> FormatError:
+        rest = self.take(_REST_OF_LINE)
+        assert rest is not None
+        found = quote(rest[1].rstrip()) if rest[1] else "the end of the file"
+        return self.source.error(rest.start(1), f"expected {what}, found {found}.")
+
+
+def statement(pattern: str) -> re.Pattern[str]:
+    """A pattern for a `Cursor`: it skips white space, and its keywords may be in any letter case."""
+    return re.compile(rf"\s*+(?:{pattern})", re.IGNORECASE)
+
+
+def start_of(match: re.Match[str]) -> int:
+    """The offset of a statement's first word."""
+    return match.end() - len(match[0].lstrip())
+
+
+def error_at(path: FilePath, line: int, cause: str) -> FormatError:
+    return FormatError(f"{os.fspath(path)}, line {line}: {cause}")
+
+
+def warn(message: str) -> None:
+    """Gives a `FormatWarning` at the line that called into this package."""
+    level, frame = 1, sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("tensorve."):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, FormatWarning, stacklevel=level)
+
+
+def read_bytes(path: FilePath) -> bytearray:
+    name, content = os.fspath(path), bytearray()
     try:
         with (gzip.open if name.lower().endswith(".gz") else open)(name, "rb") as file:
             too_large = os.fstat(file.fileno()).st_size > MAX_BYTES

@@ -3,15 +3,21 @@
 import itertools
 import math
 import re
+from collections.abc import Iterator
 
 import numpy as np
 
 from tensorve.errors import FormatError, ModelError
-from tensorve.io.source import MAX_STATES, FilePath, Source, first_non_number, oversize, parse_numbers, quote
+from tensorve.io import export
+from tensorve.io.source import MAX_STATES, FilePath, Source, first_non_number, oversize, parse_numbers, quote, warn
 from tensorve.model import BayesianNetwork, Factor, MarkovNetwork, Model
-from tensorve.model.networks import ROW_TOLERANCE, FactorError, row_sums
+from tensorve.model.networks import FactorError
+from tensorve.model.rows import ROW_TOLERANCE, row_sums
 
 _WORD = re.compile(r"\S+")
+_COMMENT = re.compile(r"#[^\n]*+")
+# The comments that aGrUM puts after a child with two or more parents, and before a Markov table with two or more axes.
+_AGRUM = re.compile(r"^(?:[0-9]++ ){4,}+  # \S|^[0-9]++ # \{[0-9]++, ", re.MULTILINE)
 _FOREIGN = re.compile(r"[^-+.0-9eE\s]")
 
 
@@ -66,8 +72,10 @@ class _Numbers:
         return self.error(self.taken - 1, cause)
 
 
-def parse(source: Source) -> Model:
+def read(path: FilePath) -> Model:
     """A model whose variables are "0", "1", ..., each with the states "0", "1", ...."""
+    original = Source.load(path)
+    source = _without_comments(original)
     header = _WORD.search(source.text)
     if header is None or header[0].upper() not in ("BAYES", "MARKOV"):
         found = quote(header[0]) if header else "an empty file"
@@ -79,8 +87,25 @@ def parse(source: Source) -> Model:
     if numbers.left:
         raise numbers.error(numbers.taken, f"the file goes on after the last of its {len(scopes)} declared tables.")
     states = {str(variable): size for variable, size in enumerate(sizes)}
-    if header[0].upper() == "MARKOV" or not _conditional(factors, len(sizes)):
+    if source is not original and (mark := _AGRUM.search(original.text)):
+        raise original.error(
+            mark.start(),
+            "this looks like aGrUM's dialect of UAI, whose tables do not follow the order of their scopes. Use "
+            "from_pyagrum, or save the model as BIF. If the tables do follow the standard, remove the comments.",
+        )
+    if header[0].upper() == "MARKOV":
         return MarkovNetwork(states, factors)
+    if not _conditional(factors, len(sizes)):
+        turned = [
+            Factor(factor.variables, factor.values.ravel().reshape(factor.shape, order="F")) for factor in factors
+        ]
+        if not _conditional(turned, len(sizes)):
+            return MarkovNetwork(states, factors)
+        warn(
+            f"The rows in {source.path} sum to one only if the first variable of each scope runs fastest, as pgmpy "
+            "writes them, so they are read in that order. To take the tables as they stand, change BAYES to MARKOV."
+        )
+        factors = turned
     try:
         return BayesianNetwork(states, factors)
     except ModelError as error:
@@ -88,6 +113,33 @@ def parse(source: Source) -> Model:
         if isinstance(error, FactorError):
             raise numbers.error(starts[error.position], cause) from None
         raise source.error(header.start(), cause) from None
+
+
+def write(model: Model) -> Iterator[str]:
+    yield f"{'BAYES' if isinstance(model, BayesianNetwork) else 'MARKOV'}\n{len(model.sizes)}\n"
+    yield f"{' '.join(map(str, model.sizes))}\n{len(model.factors)}\n"
+    # Some programs take the i-th table of a Bayesian network to be that of variable i.
+    positions = model.cpt_positions if isinstance(model, BayesianNetwork) else range(len(model.factors))
+    for position in positions:
+        scope = model.scopes[position]
+        yield " ".join(map(str, (len(scope), *scope))) + "\n"
+    for position in positions:
+        values = model.factors[position].values
+        yield f"\n{values.size}\n"
+        yield from (f"{row}\n" for row in export.rows(values))
+    if not all(map(_counts_up, (model.variables, *model.states.values()))):
+        warn(
+            "A UAI file holds no names or labels. Read back, variables and states are called '0', '1', ... by their "
+            "position in this model, and evidence must use those."
+        )
+
+
+def _counts_up(words: tuple[str, ...]) -> bool:
+    return all(word == str(position) for position, word in enumerate(words))
+
+
+def _without_comments(source: Source) -> Source:
+    return Source(source.path, _COMMENT.sub("", source.text)) if "#" in source.text else source
 
 
 def _sizes(numbers: _Numbers) -> list[int]:
@@ -139,12 +191,8 @@ def _conditional(factors: list[Factor], variables: int) -> bool:
     )
 
 
-def read_evidence(path: FilePath, model: Model) -> dict[str, str]:
-    """The evidence in a UAI evidence file, by name and label. The file counts variables and states from 0.
-
-    The file holds `n variable value ...`, and in an older dialect a sample count of 1 before that.
-    """
-    numbers = _Numbers(Source.load(path), 0)
+def evidence(path: FilePath, model: Model) -> dict[str, str]:
+    numbers = _Numbers(_without_comments(Source.load(path)), 0)
     if not numbers.left:
         raise numbers.error(0, "the file is empty. A file with no evidence holds the number 0.")
     if numbers.left % 2 == 0 and numbers.values[0] == 1:
@@ -155,11 +203,11 @@ def read_evidence(path: FilePath, model: Model) -> dict[str, str]:
             f"{count} observed variables need {2 * count} numbers, a variable and a value for each, but "
             f"{numbers.left} follow. A file may hold only one sample."
         )
-    evidence: dict[str, str] = {}
+    findings: dict[str, str] = {}
     for _ in range(count):
         name = model.variables[numbers.integer("a variable of the model", 0, len(model.variables) - 1)]
         labels = model.states[name]
         label = labels[numbers.integer(f"a state of variable {name!r}", 0, len(labels) - 1)]
-        if evidence.setdefault(name, label) != label:
-            raise numbers.last_error(f"variable {name!r} is observed as both {evidence[name]!r} and {label!r}.")
-    return evidence
+        if findings.setdefault(name, label) != label:
+            raise numbers.last_error(f"variable {name!r} is observed as both {findings[name]!r} and {label!r}.")
+    return findings

@@ -105,7 +105,7 @@ def test_punctuation_in_names(save, name):
         ("[ 3 ]", "[ 99999999999 ]", 7, "limit of .* states"),
         ("[ 3 ] { dry, damp, wet }", "[ 0 ] { }", 7, "no states"),
         ("damp, wet }", "damp, dry }", 7, "'dry' more than once"),
-        ("probability ( sun ) {\n  table 0.25, 0.75;\n}", "", 3, "'sun' has no probabilities"),
+        ("probability ( sun ) {\n  table 0.25, 0.75;\n}", "", 4, "'sun' has no probabilities"),
         ("table 0.25, 0.75;", "", 12, "'sun' has no probabilities"),
         ("( soil | sun )", "( soil | Sun )", 15, "Did you mean 'sun'"),
         ("( soil | sun )", "( soil, sun | crop )", 15, "one child"),

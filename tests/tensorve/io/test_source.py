@@ -18,7 +18,7 @@ def test_extensions_in_any_letter_case(save, name, content):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("a.txt", TEXT, "Expected the extension .bif or .uai"),
+        ("a.txt", TEXT, "Expected the extension .bif, .uai, .net"),
         ("a.gz", PACKED, "Expected the extension"),
         ("a.uai.gz", TEXT, "not a complete gzip file"),
         ("a.uai.gz", PACKED[:-10], "not a complete gzip file"),

@@ -1,0 +1,144 @@
+"""A Bayesian network put together from a file's declarations, with every fault traced to its place in the file.
+
+A place is whatever the reader's `error` turns into a line: an offset in a text, or the line of an XML element.
+"""
+
+import itertools
+import math
+import re
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from tensorve.errors import FormatError, ModelError, suggest
+from tensorve.io.source import MAX_STATES, first_non_number, oversize, parse_numbers, quote
+from tensorve.model import BayesianNetwork, Factor
+from tensorve.model.networks import FactorError, state_labels
+
+# From an offset in a table's text, or from the index of one of its rows, to a place.
+Locate = Callable[[int], int]
+
+_WORD = re.compile(r"[^\s,]+")
+
+
+class Assembly:
+    """Declare every variable, then reserve and add each one's table, then finish."""
+
+    def __init__(self, error: Callable[[int, str], FormatError]) -> None:
+        self.error = error
+        self.states: dict[str, tuple[str, ...]] = {}
+        self.factors: dict[str, Factor] = {}
+        self._declared: dict[str, int] = {}
+        self._defined: dict[str, tuple[int, Locate | None]] = {}
+        self._state_count = self._entries = 0
+
+    def declare(self, place: int, name: str, labels: Sequence[str]) -> None:
+        if name in self.states:
+            raise self.error(place, f"the variable {name!r} is declared twice. Rename one of the two.")
+        self.check_room(place, name, len(labels))
+        self._state_count += len(labels)
+        try:
+            self.states[name] = state_labels(name, labels)
+        except ModelError as error:
+            raise self.error(place, str(error)) from None
+        self._declared[name] = place
+
+    def check_room(self, place: int, name: str, states: int) -> None:
+        if self._state_count + states > MAX_STATES:
+            raise self.error(place, f"{name!r} takes the file past the limit of {MAX_STATES:,} states.")
+
+    def refuse(self, place: int, name: str, kind: str) -> FormatError:
+        return self.error(
+            place,
+            f"{name!r} is {kind}, and only discrete chance nodes can be read. Remove it, or make it a discrete chance "
+            "node, in the program that saved the file.",
+        )
+
+    def shape(self, place: int, scope: Sequence[str]) -> list[int]:
+        """The numbers of states of a family that has no table yet. The child is last."""
+        try:
+            shape = [len(self.states[name]) for name in scope]
+        except KeyError as error:
+            (name,) = error.args
+            raise self.error(place, f"no variable {name!r} is declared. {suggest(name, self.states)}") from None
+        if scope[-1] in self.factors:
+            raise self.error(place, f"{scope[-1]!r} has a second probability block. Keep only one.")
+        return shape
+
+    def reserve(self, place: int, scope: Sequence[str]) -> list[int]:
+        """The shape of a family's full table, which now counts towards the limits."""
+        shape = self.shape(place, scope)
+        if cause := oversize(shape, self._entries):
+            raise self.error(place, f"the table of {scope[-1]!r} {cause}")
+        self._entries += math.prod(shape)
+        return shape
+
+    def numbers(self, text: str, count: int, what: str, locate: Locate) -> np.ndarray:
+        """Exactly `count` numbers, between white space or commas."""
+        spaced = text.replace(",", " ")
+        try:
+            # float() also reads "nan", "inf", "1_0" and the digits of other scripts.
+            if ("n" in text or "N" in text or "_" in text or not text.isascii()) and first_non_number(spaced):
+                raise ValueError
+            values = parse_numbers(spaced)
+        except ValueError:
+            word = first_non_number(spaced)
+            assert word is not None
+            raise self.error(locate(word.start()), f"expected a number in {what}, found {quote(word[0])}.") from None
+        if len(values) != count:
+            raise self.error(locate(0), wrong_length(what, count, len(values), text))
+        return values
+
+    def add_flat(
+        self, place: int, scope: Sequence[str], text: str, locate: Locate, *, child_slowest: bool = False
+    ) -> None:
+        """Adds a table that is one run of numbers, in which the last parent is the fastest of the parents."""
+        shape = self.reserve(place, scope)
+        values = self.numbers(text, math.prod(shape), f"the table of {scope[-1]!r}", locate)
+        if child_slowest:
+            values = values.reshape(shape[-1], -1).T
+
+        def locate_row(row: int) -> int:
+            first = row if child_slowest else row * shape[-1]
+            return locate(next(itertools.islice(_WORD.finditer(text), first, None)).start())
+
+        self.add(place, scope, values.reshape(shape), locate_row)
+
+    def add(self, place: int, scope: Sequence[str], values: np.ndarray, locate_row: Locate | None = None) -> None:
+        try:
+            factor = Factor(scope, values)
+        except ModelError as error:
+            raise self.error(place, str(error)) from None
+        self.add_factor(place, factor, locate_row)
+
+    def add_factor(self, place: int, factor: Factor, locate_row: Locate | None = None) -> None:
+        self.factors[factor.variables[-1]] = factor
+        self._defined[factor.variables[-1]] = place, locate_row
+
+    def tables(self, wanted: str) -> list[Factor]:
+        """One factor per variable, in declared order. `wanted` is what the format calls a table."""
+        for name, place in self._declared.items():
+            if name not in self.factors:
+                raise self.error(place, f"{name!r} has no probabilities. Add {wanted} for it.")
+        return [self.factors[name] for name in self.states]
+
+    def finish(self, wanted: str) -> BayesianNetwork:
+        factors = self.tables(wanted)
+        try:
+            return BayesianNetwork(self.states, factors)
+        except FactorError as error:
+            factor = factors[error.position]
+            place, locate_row = self._defined[factor.variables[-1]]
+            if error.row is not None and locate_row is not None:
+                index = 0
+                for code, size in zip(error.row, factor.shape, strict=False):
+                    index = index * size + code
+                place = locate_row(index)
+            raise self.error(place, str(error)) from None
+
+
+def wrong_length(what: str, expected: int, found: int, text: str) -> str:
+    commas = found > expected and "." not in text and re.search(r"\d,\d", text)
+    return f"{what} is too {'short' if found < expected else 'long'}: expected {expected} numbers, found {found}." + (
+        " Write decimals with a point, not a comma." if commas else ""
+    )

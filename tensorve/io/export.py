@@ -1,0 +1,68 @@
+"""What a model must satisfy to leave as a file or as another library's object, and its numbers as exact text."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from tensorve.io import source
+from tensorve.model import BayesianNetwork, Factor, Model
+
+# For a character class: what ends a line, drives a terminal or has no encoding.
+CONTROL = r"\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff"
+_BLOCK = 2**16
+
+
+class Unwritable(Exception):
+    """Why a format cannot hold a model. `write` adds the path and raises it as a `FormatError`."""
+
+
+def check_size(model: Model) -> None:
+    """Refuses a model whose file could not be read back, before any table is expanded."""
+    if not model.variables:
+        raise Unwritable("the model has no variables, and a file needs at least one.")
+    if sum(model.sizes) > source.MAX_STATES:
+        raise Unwritable(f"the model is past the limit of {source.MAX_STATES:,} states in a file.")
+    entries = 0
+    for factor in model.factors:
+        if cause := source.oversize(factor.shape, entries):
+            raise Unwritable(f"the table {factor.name!r} {cause} To store a model of any size, pickle it.")
+        entries += math.prod(factor.shape)
+
+
+def conditionals(model: Model, form: str) -> list[Factor]:
+    """Each variable's table, in declared order, for a format that holds only Bayesian networks."""
+    if not isinstance(model, BayesianNetwork):
+        raise Unwritable(f"{form} holds only Bayesian networks, and this is a Markov network. Write it as .uai.")
+    return [model.factors[position] for position in model.cpt_positions]
+
+
+def check_text(model: Model, form: str, forbidden: re.Pattern[str], rule: str, remedy: str) -> None:
+    """Refuses the first name or label in which `forbidden` is found."""
+    for name, labels in model.states.items():
+        for position, text in enumerate((name, *labels)):
+            if forbidden.search(text):
+                culprit = f"the state {text!r} of {name!r}" if position else f"the name {name!r}"
+                raise Unwritable(f"{form} cannot hold {culprit}: {rule}. Rename it, or {remedy}.")
+
+
+def warn_of_ties(model: Model, holder: str) -> None:
+    tied = [name for name, count in Counter(factor.name for factor in model.factors).items() if count > 1]
+    if tied:
+        others = f" and {len(tied) - 1:,} more" if len(tied) > 1 else ""
+        source.warn(
+            f"{holder} cannot tie tables, so each factor that shares {tied[0]!r}{others} gets its own copy. "
+            "Queries give the same answers, but learning would fit the copies separately."
+        )
+
+
+def rows(values: np.ndarray, separator: str = " ") -> Iterator[str]:
+    """One text per run of the last axis. Each number is the shortest decimal that reads back as the same float."""
+    table = values.reshape(-1, values.shape[-1] if values.ndim else 1)
+    step = max(1, _BLOCK // table.shape[1])
+    for start in range(0, len(table), step):
+        # Adding zero drops the sign of -0.0, which other programs take for a negative probability.
+        for row in (table[start : start + step] + 0.0).tolist():
+            yield separator.join(map(repr, row))

@@ -1,0 +1,149 @@
+"""XML as a tree whose elements know their lines. No entity is expanded and nothing is fetched.
+
+Tags and attribute names are put in lower case and lose their namespace.
+"""
+
+import re
+from collections.abc import Collection
+from typing import Any, NoReturn
+from xml.parsers import expat
+
+from defusedxml import DefusedXmlException
+from defusedxml.ElementTree import DefusedXMLParser
+
+from tensorve.errors import FormatError
+from tensorve.io.source import FilePath, error_at, quote, read_bytes
+
+MAX_DEPTH = 256
+MAX_ELEMENTS = 2**22
+# Expat scans an unfinished tag again with every chunk, and each declared attribute again with every element.
+MAX_TAG_BYTES = 2**24
+MAX_DECLARED_ATTRIBUTES = 256
+
+_CHUNK = 2**20
+_DECLARATION = re.compile(rb"(?:\xef\xbb\xbf)?+(\s*+)(<\?xml\s[^>]*+>)", re.IGNORECASE)
+
+
+class Element:
+    __slots__ = ("attributes", "children", "line", "parts", "tag")
+
+    def __init__(self, tag: str, attributes: dict[str, str], line: int) -> None:
+        self.tag, self.attributes, self.line = tag, attributes, line
+        self.children: list[Element] = []
+        self.parts: list[str] = []
+
+    @property
+    def text(self) -> str:
+        return "".join(self.parts)
+
+    def all(self, *tags: str) -> list["Element"]:
+        return [child for child in self.children if child.tag in tags]
+
+    def line_of(self, offset: int) -> int:
+        """The line of an offset in `text`."""
+        return self.line + self.text.count("\n", 0, offset)
+
+
+class Document:
+    """A parsed file. The elements inside one whose tag is in `opaque` are checked but not kept."""
+
+    def __init__(self, path: FilePath, opaque: Collection[str] = ()) -> None:
+        self.path = path
+        self._parser = DefusedXMLParser(forbid_dtd=False, forbid_entities=True, forbid_external=True).parser
+        top = Element("", {}, 1)
+        self._collect(top, opaque)
+        self._feed(read_bytes(path))
+        del self._parser
+        if not top.children:
+            raise self.error(1, "the file holds no network.")
+        self.root = top.children[0]
+
+    def error(self, line: int, cause: str) -> FormatError:
+        return error_at(self.path, line, cause)
+
+    def optional(self, parent: Element, tag: str, owner: str) -> Element | None:
+        found = parent.all(tag)
+        if len(found) > 1:
+            raise self.error(found[1].line, f"{owner} has a second <{tag}>. Keep only one.")
+        return found[0] if found else None
+
+    def one(self, parent: Element, tag: str, owner: str) -> Element:
+        found = self.optional(parent, tag, owner)
+        if found is None:
+            raise self.error(parent.line, f"{owner} has no <{tag}>. Add one.")
+        return found
+
+    def attribute(self, element: Element, name: str) -> str:
+        if name not in element.attributes:
+            raise self.error(element.line, f'<{element.tag}> has no attribute {name}="...". Add it.')
+        return element.attributes[name]
+
+    def _collect(self, top: Element, opaque: Collection[str]) -> None:
+        parser, count, declared = self._parser, 0, 0
+        path: list[Element | None] = [top]
+
+        def stop(cause: str) -> NoReturn:
+            raise self.error(parser.CurrentLineNumber, cause)
+
+        def start(name: str, attributes: dict[str, str]) -> None:
+            nonlocal count
+            count += 1
+            if count > MAX_ELEMENTS:
+                stop(f"the file is past the limit of {MAX_ELEMENTS:,} elements.")
+            if len(path) > MAX_DEPTH:
+                stop(f"elements are nested more than {MAX_DEPTH} deep, which is the limit.")
+            parent = path[-1]
+            if parent is None or parent.tag in opaque:
+                path.append(None)
+                return
+            if attributes:
+                attributes = {key.rpartition("}")[2].lower(): value for key, value in attributes.items()}
+            element = Element(name.rpartition("}")[2].lower(), attributes, parser.CurrentLineNumber)
+            parent.children.append(element)
+            path.append(element)
+
+        def text(part: str) -> None:
+            if (element := path[-1]) is not None:
+                element.parts.append(part)
+
+        def declare_attribute(*_: Any) -> None:
+            nonlocal declared
+            declared += 1
+            if declared > MAX_DECLARED_ATTRIBUTES:
+                stop(f"the DTD declares more than {MAX_DECLARED_ATTRIBUTES} attributes. Remove the DTD.")
+
+        parser.ordered_attributes, parser.specified_attributes = False, True
+        parser.StartElementHandler = start
+        parser.EndElementHandler = lambda _: path.pop()
+        parser.CharacterDataHandler = text
+        parser.AttlistDeclHandler = declare_attribute
+        parser.SkippedEntityHandler = lambda name, _: stop(f"the entity {quote(name)} is not expanded. Write it out.")
+        parser.DefaultHandlerExpand = parser.CommentHandler = parser.ProcessingInstructionHandler = None
+
+    def _feed(self, content: bytearray) -> None:
+        parser, done = self._parser, 0
+        if match := _DECLARATION.match(content):
+            # XML allows neither blank lines before the declaration nor the capitals in which JavaBayes writes it.
+            declaration = match[2] if match[2].startswith(b"<?xml") else b"\n" * match[2].count(b"\n")
+            content[match.start(1) : match.end()] = declaration + match[1]
+        try:
+            for start in range(0, len(content), _CHUNK):
+                if start - done > MAX_TAG_BYTES:
+                    cause = f"a tag or comment is longer than {MAX_TAG_BYTES:,} bytes, which is the limit."
+                    raise self.error(parser.CurrentLineNumber, cause)
+                parser.Parse(content[start : start + _CHUNK], False)
+                done = max(done, parser.CurrentByteIndex)
+            parser.Parse(b"", True)
+        except FormatError:
+            raise
+        except expat.ExpatError as error:
+            raise self.error(
+                error.lineno,
+                f"this is not well-formed XML ({expat.ErrorString(error.code)}, column {error.offset + 1}). Check that "
+                "the file is complete, that it is in the encoding it declares, and that & and < in names are escaped.",
+            ) from None
+        except DefusedXmlException:
+            cause = "the file declares an entity, and entities are not expanded. Write out its text and remove it."
+            raise self.error(parser.CurrentLineNumber, cause) from None
+        except (LookupError, ValueError) as error:
+            raise self.error(1, f"cannot use the declared encoding ({error}). Save the file as UTF-8.") from None

@@ -1,0 +1,195 @@
+"""Hugin's NET language, as Hugin, SamIam, bnlearn, aGrUM, pgmpy and others write it.
+
+A file is a run of blocks, each a list of `attribute = value;`. The brackets within a table only guide the eye, so
+nothing here recurses. All repeats in the patterns are possessive, so no input makes them backtrack.
+"""
+
+import itertools
+import math
+import re
+from collections.abc import Iterator
+
+from tensorve.io import export
+from tensorve.io.assembly import Assembly
+from tensorve.io.source import MAX_STATES, Cursor, FilePath, Source, quote, start_of, statement, warn
+from tensorve.model import MarkovNetwork, Model
+from tensorve.model.rows import row_sums
+
+# Holds a name that is not a NET identifier. Other programs skip it and show the label.
+_FULL_NAME = "tensorve_name"
+
+_STRING = r'"(?:[^"\\]++|\\(?s:.))*+"'
+_NAME = r'[^\s(){}|;=",]++'
+_COMMENT = re.compile(rf'({_STRING}|"(?s:.*+))|%[^\n]*+')
+_NET = statement(r"net\s*+\{")
+_CLASS = statement(rf"class\s++{_NAME}\s*+\{{")
+_NODE = statement(rf"(?:(discrete|continuous)\s++)?(node|decision|utility|function)\s++({_NAME})\s*+\{{")
+_INSTANCE = statement(rf"instance\s++({_NAME})")
+_POTENTIAL = statement(r"potential\s*+\(([^(){};|]*+)(?:\|([^(){};|]*+))?\)\s*+\{")
+# aGrUM leaves labels bare, even an interval such as [1;2.5[, whose semicolon ends nothing.
+_ATTRIBUTE = statement(rf'({_NAME})\s*+=((?:[^;"{{}}]++|{_STRING}|;(?=[-0-9]))*+);')
+_CLOSE = statement(r"\}")
+_ITEM = re.compile(rf'{_STRING}|[^\s(),"]++')
+_ESCAPE = re.compile(r'\\(["\\nt])')
+_STRAY_EQUALS = re.compile(rf"(?:[^=\"]++|{_STRING})*+=")
+
+_IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_KEYWORDS = frozenset(
+    "class continuous data decision discrete experience function instance label net node normal position potential "  # noqa: SIM905
+    "states utility".split()
+)
+_FORBIDDEN = re.compile(rf'\A\Z|["\\{export.CONTROL}]')
+
+Attributes = dict[str, re.Match[str]]
+
+
+def read(path: FilePath) -> Model:
+    source = Source.load(path)
+    if "%" in source.text:
+        source = Source(source.path, _COMMENT.sub(r"\1", source.text))
+    return _Reader(source).model()
+
+
+class _Reader(Cursor):
+    def __init__(self, source: Source) -> None:
+        super().__init__(source)
+        self.assembly = Assembly(source.error)
+        self.names: dict[str, str] = {}
+
+    def model(self) -> Model:
+        potentials = []
+        in_class = self.take(_CLASS) is not None
+        while not (self.take(_CLOSE) if in_class else self.at_end()):
+            if match := self.take(_NODE):
+                self._node(match)
+            elif match := self.take(_POTENTIAL):
+                potentials.append((match, self._attributes("data", "model_data")))
+            elif self.take(_NET):
+                self._attributes()
+            elif match := self.take(_INSTANCE):
+                raise self.assembly.refuse(start_of(match), match[1], "an instance of another class")
+            elif not (in_class and self.take(_ATTRIBUTE)):
+                raise self.expected("'node NAME {' or 'potential ( CHILD | PARENTS ) {'")
+        if not self.at_end():
+            raise self.expected("the end of the file after its one class")
+        if not self.names:
+            raise self.expected("at least one 'node NAME {'")
+        for header, attributes in potentials:
+            self._potential(header, attributes)
+        return self._weights() or self.assembly.finish("a 'potential'")
+
+    def _attributes(self, *wanted: str) -> Attributes:
+        """The wanted attributes of the block that has just opened."""
+        found: Attributes = {}
+        while match := self.take(_ATTRIBUTE):
+            # Without this, a lost semicolon would let one attribute swallow the next.
+            if "=" in match[2] and not match[1].lower().startswith("model_") and _STRAY_EQUALS.match(match[2]):
+                raise self.source.error(start_of(match), f"expected ';' after the value of {quote(match[1])}.")
+            if (key := match[1].lower()) in wanted and found.setdefault(key, match) is not match:
+                raise self.source.error(start_of(match), f"{key!r} is given twice in this block. Keep only one.")
+        if not self.take(_CLOSE):
+            raise self.expected("'ATTRIBUTE = VALUE;' or '}'")
+        return found
+
+    def _node(self, header: re.Match[str]) -> None:
+        place, identifier = start_of(header), header[3]
+        kind = "continuous" if (header[1] or "").lower() == "continuous" else header[2].lower()
+        if kind != "node":
+            raise self.assembly.refuse(place, identifier, f"a {kind} node")
+        attributes = self._attributes("states", "state_values", "subtype", _FULL_NAME)
+        if identifier in self.names:
+            raise self.source.error(place, f"the node {identifier!r} is declared twice. Rename one of the two.")
+        name = self.names[identifier] = "".join(_items(attributes.get(_FULL_NAME))) or identifier
+        self.assembly.declare(place, name, _labels(attributes))
+
+    def _potential(self, header: re.Match[str], attributes: Attributes) -> None:
+        place = start_of(header)
+        children, parents = (part.replace(",", " ").split() for part in (header[1], header[2] or ""))
+        if len(children) != 1:
+            raise self.source.error(place, f"expected one child before any '|', found {quote(header[1].strip())}.")
+        scope = [self.names.get(identifier, identifier) for identifier in (*parents, *children)]
+        if data := attributes.get("data"):
+            if data[2].count("(") != data[2].count(")"):
+                raise self.source.error(start_of(data), f"the brackets in the table of {scope[-1]!r} do not pair up.")
+            text = data[2].replace("(", " ").replace(")", " ")
+            self.assembly.add_flat(place, scope, text, lambda offset: data.start(2) + offset)
+        elif "model_data" in attributes:
+            raise self.source.error(
+                place, f"{scope[-1]!r} is given only by expressions. Have Hugin generate its table, and save again."
+            )
+        else:
+            raise self.source.error(place, f"{scope[-1]!r} has no probabilities. Add 'data = ( ... );' to this block.")
+
+    def _weights(self) -> MarkovNetwork | None:
+        """The plain product of the tables, if none of their rows can have been meant as probabilities."""
+        factors = self.assembly.tables("a 'potential'")
+        if not all(factor.values.min() >= 0 and row_sums(factor.values).min() >= 2 for factor in factors):
+            return None
+        warn(
+            f"{self.source.path} holds weights: every row sums to 2 or more. It is read unchanged, as a Markov "
+            "network. If the rows are counts or percentages, divide each by its sum, which gives other answers."
+        )
+        return MarkovNetwork(self.assembly.states, factors)
+
+
+def _items(attribute: re.Match[str] | None) -> list[str]:
+    """The strings and bare words of a value, up to one more than a file may have states."""
+    if attribute is None:
+        return []
+    words = (match[0] for match in itertools.islice(_ITEM.finditer(attribute[2]), MAX_STATES + 1))
+    return [_unescaped(word[1:-1]) if word[0] == '"' else word for word in words]
+
+
+def _unescaped(text: str) -> str:
+    return _ESCAPE.sub(lambda match: {"n": "\n", "t": "\t"}.get(match[1], match[1]), text) if "\\" in text else text
+
+
+def _labels(attributes: Attributes) -> list[str]:
+    """The labels of a node. Hugin leaves them all empty for numbered, interval and Boolean nodes."""
+    labels = _items(attributes.get("states"))
+    if any(labels):
+        return labels
+    values = _items(attributes.get("state_values"))
+    subtype = "".join(_items(attributes.get("subtype"))).lower()
+    if subtype == "boolean":
+        values = ["false", "true"]
+    elif subtype == "interval":
+        values = [f"{low} - {high}" for low, high in itertools.pairwise(values)]
+    return values if len(values) == len(labels) or not labels else list(map(str, range(len(labels))))
+
+
+def write(model: Model) -> Iterator[str]:
+    factors = export.conditionals(model, "NET")
+    rule = "its text is not empty, and has no double quote, backslash or control character"
+    export.check_text(model, "NET", _FORBIDDEN, rule, "write .xmlbif")
+    identifiers = _identifiers(model.variables)
+    yield "net\n{\n}\n"
+    for name, labels in model.states.items():
+        states = " ".join(f'"{label}"' for label in labels)
+        naming = "" if identifiers[name] == name else f'  label = "{name}";\n  {_FULL_NAME} = "{name}";\n'
+        yield f"node {identifiers[name]}\n{{\n{naming}  states = ({states});\n}}\n"
+    for factor in factors:
+        *parents, child = (identifiers[name] for name in factor.variables)
+        yield f"potential ({' '.join([child, '|', *parents]) if parents else child})\n{{\n  data ="
+        # A bracket spans the rows of each tail of the parents.
+        spans = [math.prod(factor.shape[axis:-1]) for axis in range(len(parents) + 1)]
+        opened = len(spans)
+        for number, row in enumerate(export.rows(factor.values), 1):
+            closed = sum(number % span == 0 for span in spans)
+            indent = " " if number == 1 else "\n" + " " * (9 + len(spans) - opened)
+            yield f"{indent}{'(' * opened}{row}{')' * closed}"
+            opened = closed
+        yield ";\n}\n"
+
+
+def _identifiers(names: tuple[str, ...]) -> dict[str, str]:
+    """A distinct NET identifier for each name: the name itself wherever that is one."""
+    identifiers = {name: name for name in names if _IDENTIFIER.fullmatch(name) and name.lower() not in _KEYWORDS}
+    taken = set(identifiers)
+    for position, name in enumerate(names):
+        if name not in identifiers:
+            identifier = f"n{position}_{re.sub(r'[^A-Za-z0-9]+', '_', name)}"
+            while identifier in taken:
+                identifier += "_"
+            identifiers[name] = identifier
+    return identifiers
