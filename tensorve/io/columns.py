@@ -42,6 +42,32 @@ def read_column(frame: Any, position: int) -> Column:
     return _from_objects(series.to_list()) if series.dtype.is_object() else _from_arrow(series.to_arrow())
 
 
+def slice_rows(frame: Any, start: int, stop: int) -> Any:
+    if start == 0 and stop >= len(frame):
+        return frame
+    return frame.iloc[start:stop] if _is_pandas(frame) else frame.slice(start, stop - start)
+
+
+def with_columns(frame: Any, names: Sequence[str], numbers: np.ndarray, flags: np.ndarray) -> Any:
+    """A new frame of the same kind, with a column added for each row of `numbers` and then one for `flags`."""
+    if _is_pandas(frame):
+        pandas = sys.modules["pandas"]
+        floats = pandas.DataFrame(numbers.T, frame.index, names[:-1], copy=False)
+        last = pandas.DataFrame(flags[:, None], frame.index, names[-1:], copy=False)
+        if (levels := frame.columns.nlevels) > 1:
+            for part in floats, last:
+                part.columns = pandas.MultiIndex.from_tuples([(name, *[""] * (levels - 1)) for name in part.columns])
+        result = pandas.concat([frame, floats, last], axis=1)
+        result.columns.names, result.attrs = frame.columns.names, frame.attrs
+        return result
+    if _is_arrow(frame):
+        pyarrow = sys.modules["pyarrow"]
+        arrays = [*map(pyarrow.array, numbers), pyarrow.array(flags)]
+        fields = [*frame.schema, *(pyarrow.field(name, array.type) for name, array in zip(names, arrays, strict=True))]
+        return type(frame).from_arrays([*frame.columns, *arrays], schema=pyarrow.schema(fields, frame.schema.metadata))
+    return frame.hstack(list(map(sys.modules["polars"].Series, names, [*numbers, flags])))
+
+
 def describe_row(frame: Any, position: int, first_row: int) -> str:
     """A row's number, and its label in a pandas index if that says something else."""
     number = first_row + position
@@ -69,7 +95,7 @@ def _from_pandas(series: Any) -> Column:
     pandas = sys.modules["pandas"]
     if isinstance(series.dtype, pandas.CategoricalDtype):
         indices, values = series.array.codes, series.array.categories
-    elif isinstance(series.dtype, pandas.ArrowDtype):
+    elif isinstance(series.dtype, pandas.ArrowDtype) or getattr(series.dtype, "storage", None) == "pyarrow":
         return _from_arrow(series.array.__arrow_array__())
     elif series.dtype == object and pandas.api.types.infer_dtype(series) not in ("string", "boolean", "integer"):
         return _from_objects(np.where(series.isna(), None, series))

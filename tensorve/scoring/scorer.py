@@ -1,0 +1,126 @@
+"""From a frame of cases to the same frame with a column for each state of each target."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from contract.progress import Progress
+from tensorve.errors import EvidenceError
+from tensorve.inference.planning import Options, check_model
+from tensorve.inference.targets import Target, TargetsLike, positions_of, target_keys
+from tensorve.io.columns import column_names, slice_rows, with_columns
+from tensorve.io.frames import encode_columns, match_columns
+from tensorve.model import Model
+from tensorve.scoring.queries import shared_query
+
+# Each chunk costs a fixed time per column to encode, so these are long. A call of the query is short, both to bound
+# its copy of the results and to move the progress bar.
+_CELLS_PER_CHUNK = 1 << 24
+_RESULTS_PER_CALL = 1 << 21
+_OPERATIONS_PER_CALL = 1 << 30
+_LEAST_ROWS_PER_CALL = 64
+
+
+def score(
+    model: Model,
+    frame: Any,
+    targets: TargetsLike = None,
+    *,
+    ignore: str | Iterable[str] = (),
+    prefix: str = "",
+    optimize: Any = "auto",
+    memory_limit: float | None = None,
+    max_operations: float | None = None,
+) -> Any:
+    """A pandas, Polars or Arrow frame with the columns "NAME=STATE", ..., "log_evidence" and "possible" added.
+
+    Each row is one case: its cells in the columns that are named after variables are the evidence. Other columns and
+    a pandas index pass through. An impossible row has `possible` false, `log_evidence` -inf and NaN posteriors.
+
+    Args:
+        targets: Names, and tuples of names for joint tables. None is every variable.
+        ignore: Variables whose columns pass through but are not evidence, such as a target's true labels.
+        prefix: Goes before the name of each new column.
+        optimize, memory_limit, max_operations: As for `marginals`.
+
+    Raises:
+        EvidenceError: For an unknown label, if no column is a variable, or if the frame has a new column's name.
+    """
+    check_model(model)
+    options = Options(optimize, memory_limit, max_operations)
+    scorer = Scorer(model, column_names(frame), targets, ignore=ignore, prefix=prefix, options=options)
+    with Progress("Scoring", len(frame)) as progress:
+        return scorer(frame, progress=progress)
+
+
+class Scorer:
+    """Scores any number of frames that have the columns `headers`.
+
+    Attributes:
+        positions: For each observed variable, in the model's order, the position of its column.
+        names: The new columns.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        headers: Sequence[Any],
+        targets: TargetsLike,
+        *,
+        ignore: str | Iterable[str] = (),
+        prefix: str = "",
+        options: Options | None = None,
+    ) -> None:
+        ignored = set(positions_of(model, ignore, "ignored name"))
+        wanted = [name for variable, name in enumerate(model.variables) if variable not in ignored]
+        found, keys = match_columns(model, headers, wanted), target_keys(model, targets)
+        self.model, self.positions = model, {name: found[name] for name in wanted if name in found}
+        self.query = shared_query(model, keys, tuple(self.positions), options or Options())
+        self.names = [f"{prefix}{name}" for name in (*_state_names(model, keys), "log_evidence", "possible")]
+        _check_names(self.names, headers)
+
+    @property
+    def rows_per_call(self) -> int:
+        rows = min(_RESULTS_PER_CALL // len(self.names), _OPERATIONS_PER_CALL // max(1, self.query.plan.operations))
+        return max(rows, _LEAST_ROWS_PER_CALL)
+
+    def __call__(self, frame: Any, first_row: int = 0, progress: Progress | None = None, share: float = 1) -> Any:
+        """Messages number the rows from `first_row`, and each row advances `progress` by `share`."""
+        rows, step = len(frame), self.rows_per_call
+        chunk = max(1, _CELLS_PER_CHUNK // max(1, len(self.positions)))
+        numbers, possible = np.empty((len(self.names) - 1, rows)), np.empty(rows, bool)
+        for start in range(0, rows, chunk):
+            part = slice_rows(frame, start, start + chunk)
+            codes = encode_columns(self.model, part, self.query.observed, self.positions, first_row + start)
+            for offset in range(0, len(codes), step):
+                out = self.query(codes[offset : offset + step])
+                here = slice(start + offset, start + offset + len(out.possible))
+                numbers[:-1, here], numbers[-1, here], possible[here] = out.flat().T, out.log_evidence, out.possible
+                if progress is not None:
+                    progress.advance(share * len(out.possible))
+        return with_columns(frame, self.names, numbers, possible)
+
+
+def _state_names(model: Model, targets: Iterable[Target]) -> list[str]:
+    names: list[str] = []
+    for target in targets:
+        variables = (target,) if isinstance(target, str) else target
+        names += map(",".join, product(*([f"{name}={label}" for label in model.states[name]] for name in variables)))
+    return names
+
+
+def _check_names(names: Sequence[str], headers: Sequence[Any]) -> None:
+    new = Counter(names)
+    if len(new) < len(names):
+        raise EvidenceError(
+            f"Two results would both be called {new.most_common(1)[0][0]!r}. Score their targets in separate calls."
+        )
+    for header in headers:
+        if isinstance(header, str) and header in new:
+            raise EvidenceError(
+                f"The table already has a column {header!r}, which is the name of a result. Drop or rename it, or give "
+                "the results a prefix: prefix='new_' in Python, --prefix new_ on the command line."
+            )
