@@ -7,11 +7,10 @@ from collections.abc import Hashable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from tensorve.errors import ModelError
+from tensorve.graph.numbering import DEFAULT_SIZE, check_graph, check_node
 
 if TYPE_CHECKING:
     import networkx as nx
-
-DEFAULT_SIZE = 2
 
 
 def domain_graph(source: Any) -> nx.Graph:
@@ -34,6 +33,18 @@ def domain_graph(source: Any) -> nx.Graph:
     for scope in scopes:
         graph.add_edges_from(itertools.combinations(scope, 2))
     return graph
+
+
+def neighbours(g: nx.Graph, node: Hashable) -> frozenset[Hashable]:
+    """The nodes that share a potential with `node`: the scope of the potential that eliminating it makes."""
+    check_graph(g)
+    check_node(g, node, "`node`")
+    return frozenset(g.adj[node]) - {node}
+
+
+def family(g: nx.Graph, node: Hashable) -> frozenset[Hashable]:
+    """`node` and its neighbours."""
+    return neighbours(g, node) | {node}
 
 
 def _read_scopes(source: Any) -> list[tuple[Hashable, ...]]:

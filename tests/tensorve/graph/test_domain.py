@@ -28,3 +28,13 @@ def test_any_iterable_of_scopes():
 def test_names_are_not_mistaken_for_scopes(source):
     with pytest.raises(ModelError, match="scope"):
         graph.domain_graph(source)
+
+
+def test_neighbours_and_families(six):
+    six.add_edge("A3", "A3")
+    assert graph.neighbours(six, "A3") == {"A1", "A2", "A5", "A6"}
+    assert graph.family(six, "A4") == {"A2", "A4"}
+    with pytest.raises(ModelError, match="'A9', which is not a node"):
+        graph.family(six, "A9")
+    with pytest.raises(ModelError, match="domain_graph"):
+        graph.neighbours(tv.example("asia"), "tub")
