@@ -28,6 +28,7 @@ class Assembly:
         self.error = error
         self.states: dict[str, tuple[str, ...]] = {}
         self.factors: dict[str, Factor] = {}
+        self._labels: dict[tuple[str, ...], tuple[str, ...]] = {}
         self._declared: dict[str, int] = {}
         self._defined: dict[str, tuple[int, Locate | None]] = {}
         self._state_count = self._entries = 0
@@ -37,10 +38,13 @@ class Assembly:
             raise self.error(place, f"the variable {name!r} is declared twice. Rename one of the two.")
         self.check_room(place, name, len(labels))
         self._state_count += len(labels)
-        try:
-            self.states[name] = state_labels(name, labels)
-        except ModelError as error:
-            raise self.error(place, str(error)) from None
+        # Variables with equal labels share one tuple, which the model then checks and indexes only once.
+        if (key := tuple(labels)) not in self._labels:
+            try:
+                self._labels[key] = state_labels(name, key)
+            except ModelError as error:
+                raise self.error(place, str(error)) from None
+        self.states[name] = self._labels[key]
         self._declared[name] = place
 
     def check_room(self, place: int, name: str, states: int) -> None:
@@ -106,7 +110,7 @@ class Assembly:
 
     def add(self, place: int, scope: Sequence[str], values: np.ndarray, locate_row: Locate | None = None) -> None:
         try:
-            factor = Factor(scope, values)
+            factor = Factor(scope, values, scope[-1])
         except ModelError as error:
             raise self.error(place, str(error)) from None
         self.add_factor(place, factor, locate_row)

@@ -3,8 +3,9 @@
 Tags and attribute names are put in lower case and lose their namespace.
 """
 
+import functools
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any, NoReturn
 from xml.parsers import expat
 
@@ -25,16 +26,13 @@ _DECLARATION = re.compile(rb"(?:\xef\xbb\xbf)?+(\s*+)(<\?xml\s[^>]*+>)", re.IGNO
 
 
 class Element:
-    __slots__ = ("attributes", "children", "line", "parts", "tag")
+    """Only an element without children has text. Such leaves are many, so they get no list for the collector to scan."""
+
+    __slots__ = ("attributes", "children", "line", "tag", "text")
 
     def __init__(self, tag: str, attributes: dict[str, str], line: int) -> None:
-        self.tag, self.attributes, self.line = tag, attributes, line
-        self.children: list[Element] = []
-        self.parts: list[str] = []
-
-    @property
-    def text(self) -> str:
-        return "".join(self.parts)
+        self.tag, self.attributes, self.line, self.text = tag, attributes, line, ""
+        self.children: Sequence[Element] = ()
 
     def all(self, *tags: str) -> list["Element"]:
         return [child for child in self.children if child.tag in tags]
@@ -53,10 +51,10 @@ class Document:
         top = Element("", {}, 1)
         self._collect(top, opaque)
         self._feed(read_bytes(path))
+        # The parser and its handlers form a cycle, which must not keep the tree alive.
+        (self.root,) = top.children
+        top.children = ()
         del self._parser
-        if not top.children:
-            raise self.error(1, "the file holds no network.")
-        self.root = top.children[0]
 
     def error(self, line: int, cause: str) -> FormatError:
         return error_at(self.path, line, cause)
@@ -79,11 +77,13 @@ class Document:
         return element.attributes[name]
 
     def _collect(self, top: Element, opaque: Collection[str]) -> None:
-        parser, count, declared = self._parser, 0, 0
+        parser, file, count, declared = self._parser, self.path, 0, 0
         path: list[Element | None] = [top]
+        parts: list[str] = []
+        plain = functools.cache(lambda name: name.rpartition("}")[2].lower())
 
         def stop(cause: str) -> NoReturn:
-            raise self.error(parser.CurrentLineNumber, cause)
+            raise error_at(file, parser.CurrentLineNumber, cause)
 
         def start(name: str, attributes: dict[str, str]) -> None:
             nonlocal count
@@ -92,19 +92,24 @@ class Document:
                 stop(f"the file is past the limit of {MAX_ELEMENTS:,} elements.")
             if len(path) > MAX_DEPTH:
                 stop(f"elements are nested more than {MAX_DEPTH} deep, which is the limit.")
+            parts.clear()
             parent = path[-1]
             if parent is None or parent.tag in opaque:
                 path.append(None)
                 return
             if attributes:
-                attributes = {key.rpartition("}")[2].lower(): value for key, value in attributes.items()}
-            element = Element(name.rpartition("}")[2].lower(), attributes, parser.CurrentLineNumber)
-            parent.children.append(element)
+                attributes = {plain(key): value for key, value in attributes.items()}
+            element = Element(plain(name), attributes, parser.CurrentLineNumber)
+            if isinstance(parent.children, list):
+                parent.children.append(element)
+            else:
+                parent.children = [element]
             path.append(element)
 
-        def text(part: str) -> None:
-            if (element := path[-1]) is not None:
-                element.parts.append(part)
+        def end(_: str) -> None:
+            element = path.pop()
+            if parts and element is not None and not element.children:
+                element.text = "".join(parts)
 
         def declare_attribute(*_: Any) -> None:
             nonlocal declared
@@ -114,8 +119,8 @@ class Document:
 
         parser.ordered_attributes, parser.specified_attributes = False, True
         parser.StartElementHandler = start
-        parser.EndElementHandler = lambda _: path.pop()
-        parser.CharacterDataHandler = text
+        parser.EndElementHandler = end
+        parser.CharacterDataHandler = parts.append
         parser.AttlistDeclHandler = declare_attribute
         parser.SkippedEntityHandler = lambda name, _: stop(f"the entity {quote(name)} is not expanded. Write it out.")
         parser.DefaultHandlerExpand = parser.CommentHandler = parser.ProcessingInstructionHandler = None

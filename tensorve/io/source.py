@@ -133,14 +133,18 @@ def parse_numbers(text: str) -> np.ndarray:
     """The numbers in `text`, which white space separates. Raises `ValueError` for any other word."""
     # A word costs far more memory than its number, so only a chunk of words exists at a time.
     parts, start = [], 0
-    while True:
-        space = _SPACE.search(text, start + _CHUNK)
-        end = space.end() if space else len(text)
-        words = text[start:end].split()
-        parts.append(np.fromiter(map(float, words), np.float64, len(words)))
-        if not space:
-            return np.concatenate(parts) if start else parts[0]
-        start = end
+    while len(text) > start + _CHUNK and (space := _SPACE.search(text, start + _CHUNK)):
+        parts.append(_parse_chunk(text[start : space.end()]))
+        start = space.end()
+    last = _parse_chunk(text[start:])
+    return np.concatenate([*parts, last]) if parts else last
+
+
+def _parse_chunk(text: str) -> np.ndarray:
+    # loadtxt makes no Python object per word, but is slower to start.
+    if len(text) < 500 or text.isspace():
+        return np.array(list(map(float, text.split())), np.float64)
+    return np.loadtxt([text.replace("\n", " ").replace("\r", " ")], comments=None, ndmin=1)
 
 
 _NOT_A_NUMBER = re.compile(r"(?<!\S)(?![-+]?+(?:[0-9]++\.?+[0-9]*+|\.[0-9]++)(?:[eE][-+]?+[0-9]++)?+(?!\S))\S+")

@@ -31,10 +31,11 @@ def from_pyagrum(model: Any) -> Model:
 
 
 def _factor(tensor: Any, states: dict[str, tuple[str, ...]]) -> Factor:
-    # Aggregators and noisy gates store no table, and `toarray` reads past their memory. This makes a dense copy.
-    tensor = tensor.putFirst(tensor.names[0])
-    scope = tensor.names[::-1]
-    return Factor(scope, np.reshape(tensor.toarray(), [len(states[name]) for name in scope]))
+    # Aggregators and noisy gates store no table, and `toarray` reads past their memory. A product is always dense.
+    dense = tensor * library("pyagrum").Tensor().add(tensor.variable(0)).fillWith(1)
+    axes, scope = dense.names[::-1], tensor.names[::-1]
+    values = np.reshape(dense.toarray(), [len(states[name]) for name in axes])
+    return Factor(scope, values.transpose([axes.index(name) for name in scope]))
 
 
 def to_pyagrum(model: Model) -> Any:

@@ -40,3 +40,23 @@ def fuzz(save):
         return accepted, refused
 
     return fuzz
+
+
+@pytest.fixture
+def assert_garden():
+    """Checks the small network that the tests of each format write out in its dialects."""
+
+    def assert_garden(model):
+        assert list(model.states.items()) == [
+            ("sun", ("dim", "bright")),
+            ("soil", ("dry", "damp", "wet")),
+            ("crop", ("poor", "good")),
+        ]
+        assert model.parents == {"sun": (), "soil": ("sun",), "crop": ("sun", "soil")}
+        assert [factor.values.tolist() for factor in model.factors] == [
+            [0.25, 0.75],
+            [[0.1, 0.3, 0.6], [0.5, 0.25, 0.25]],
+            [[[0.9, 0.1], [0.5, 0.5], [0.5, 0.5]], [[0.8, 0.2], [0.3, 0.7], [0.4, 0.6]]],
+        ]
+
+    return assert_garden

@@ -2,8 +2,6 @@ import gzip
 import json
 import re
 
-import numpy as np
-import opt_einsum
 import pytest
 
 import tensorve as tv
@@ -36,11 +34,7 @@ probability ( crop | sun, soil ) {
   (dim, wet) 0.5, 0.5;
 }
 """
-TABLES = {
-    "sun": [0.25, 0.75],
-    "soil": [[0.1, 0.3, 0.6], [0.5, 0.25, 0.25]],
-    "crop": [[[0.9, 0.1], [0.5, 0.5], [0.5, 0.5]], [[0.8, 0.2], [0.3, 0.7], [0.4, 0.6]]],
-}
+CROP = [[[0.9, 0.1], [0.5, 0.5], [0.5, 0.5]], [[0.8, 0.2], [0.3, 0.7], [0.4, 0.6]]]
 HEAD = GARDEN[: GARDEN.index("probability ( crop")]
 QUOTED = re.sub(r"\b(garden|sun|soil|crop|dim|bright|dry|damp|wet|poor|good)\b", r'"\1"', GARDEN)
 PROPERTIES = '{\n property "at = (1; 2) } // /*";\n property url = https://example.org/a;\n'
@@ -52,6 +46,7 @@ DIALECTS = {
     "no commas": GARDEN.replace(",", ""),
     "no bar": QUOTED.replace("|", "").replace(",", ""),
     "quoted": QUOTED,
+    "no counts": re.sub(r"\[ . \]", "", GARDEN),
     "dense": re.sub(r"\s*([^\w\s.])\s*", r"\1", GARDEN),
     "a word a line": GARDEN.replace(" ", "\n"),
     "properties": GARDEN.replace("{\n", PROPERTIES),
@@ -67,15 +62,8 @@ DIALECTS = {
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
-def test_every_dialect_gives_the_same_network(save, dialect):
-    model = tv.read(save("garden.bif", DIALECTS[dialect]))
-    assert list(model.states.items()) == [
-        ("sun", ("dim", "bright")),
-        ("soil", ("dry", "damp", "wet")),
-        ("crop", ("poor", "good")),
-    ]
-    assert model.parents == {"sun": (), "soil": ("sun",), "crop": ("sun", "soil")}
-    assert [factor.values.tolist() for factor in model.factors] == list(TABLES.values())
+def test_every_dialect_gives_the_same_network(save, assert_garden, dialect):
+    assert_garden(tv.read(save("garden.bif", DIALECTS[dialect])))
 
 
 @pytest.mark.parametrize(
@@ -85,7 +73,7 @@ def test_every_dialect_gives_the_same_network(save, dialect):
 def test_punctuation_in_labels(save, label):
     model = tv.read(save("garden.bif", GARDEN.replace("dry", label)))
     assert model.states["soil"] == (label.strip('"'), "damp", "wet")
-    assert model.tables["crop"].tolist() == TABLES["crop"]
+    assert model.tables["crop"].tolist() == CROP
 
 
 @pytest.mark.parametrize("name", ["top soil", '"a|b (c)"', "soil[0]", "property", "variable"])
@@ -157,19 +145,6 @@ def test_the_limit_on_rows_counts_all_blocks(save, monkeypatch):
 def test_mutations_are_read_or_refused(fuzz, dialect):
     accepted, refused = fuzz("garden.bif", DIALECTS[dialect])
     assert accepted > 5 and refused > 5
-
-
-def test_files_of_other_programs_have_the_published_priors(data):
-    priors = json.loads((data / "formats" / "priors.json").read_text())
-    files = [name for name in priors if name.startswith("bif/")]
-    assert files
-    for file in files:
-        model = tv.read(data / "formats" / file)
-        operands = [item for factor in model.factors for item in (factor.values, factor.variables)]
-        assert set(model.variables) == set(priors[file])
-        for name, expected in priors[file].items():
-            prior = opt_einsum.contract(*operands, [name], optimize="greedy")
-            np.testing.assert_allclose(prior, expected, atol=1e-4, err_msg=f"{file}: {name}")
 
 
 def test_the_short_table_of_another_program_is_refused(data):

@@ -55,7 +55,8 @@ def test_the_limit_on_entries_counts_all_tables(save, monkeypatch):
         tv.read(save("a.uai", "MARKOV 1 2 2 1 0 1 0 2 1 1 2 1 1"))
 
 
-def test_chunks_split_no_number(monkeypatch):
-    monkeypatch.setattr(source, "_CHUNK", 7)
+@pytest.mark.parametrize("chunk", [7, 600])
+def test_chunks_split_no_number(monkeypatch, chunk):
+    monkeypatch.setattr(source, "_CHUNK", chunk)
     values = np.random.default_rng(0).normal(size=50).tolist()
     assert source.parse_numbers(" \n".join(map(str, values)) + " ").tolist() == values

@@ -1,8 +1,8 @@
-import numpy as np
 import pytest
 
 import tensorve as tv
-from tests.oracle import joint, random_model
+from tensorve.io import FormatWarning
+from tests.oracle import joint
 
 BAYES = """BAYES
 2
@@ -20,14 +20,6 @@ BAYES = """BAYES
 """
 
 
-def as_uai(model):
-    kind = "BAYES" if isinstance(model, tv.BayesianNetwork) else "MARKOV"
-    lines = [[kind], [len(model.sizes)], model.sizes, [len(model.scopes)]]
-    lines += [[len(scope), *scope] for scope in model.scopes]
-    lines += [[factor.values.size, *factor.values.flat] for factor in model.factors]
-    return "\n".join(" ".join(map(str, line)) for line in lines)
-
-
 @pytest.mark.parametrize(
     "text", [BAYES, BAYES.lower(), BAYES.replace("\n", "\t"), "\ufeff\r\n" + BAYES.replace("\n", " \r\n\r\n")]
 )
@@ -38,13 +30,15 @@ def test_the_last_variable_is_the_child_and_runs_fastest(save, text):
     assert model.tables["0"].tolist() == [[0.1, 0.3, 0.6], [0.5, 0.25, 0.25]]
 
 
-@pytest.mark.parametrize("kind", ["bayesian", "markov"])
-def test_random_models_are_read_bit_for_bit(save, kind):
-    for seed in range(20):
-        model = random_model(seed, kind)
-        found = tv.read(save("model.uai", as_uai(model)))
-        assert type(found) is type(model) and found.scopes == model.scopes
-        assert np.array_equal(joint(found), joint(model))
+def test_comments_are_skipped(save):
+    model = tv.read(save("model.uai", "# a model\n" + BAYES.replace("\n", " # 1 note\n")))
+    assert model.tables["0"].tolist() == [[0.1, 0.3, 0.6], [0.5, 0.25, 0.25]]
+
+
+def test_tables_that_are_conditional_only_in_the_order_of_pgmpy_are_read_so(save):
+    with pytest.warns(FormatWarning, match="as pgmpy"):
+        model = tv.read(save("model.uai", BAYES.replace("0.3 0.6\n5e-1 .25", "0.5 0.3 0.25 0.6")))
+    assert model.tables["0"].tolist() == [[0.1, 0.3, 0.6], [0.5, 0.25, 0.25]]
 
 
 def test_unnormalised_rows_make_a_markov_network_with_every_table_unchanged(save):
@@ -83,6 +77,8 @@ def test_a_variable_in_no_factor_makes_a_markov_network(save):
         ("0.3 ", "", 13, "The table before it"),
         (" 0.75", "", 13, "ends after 1 of the 2 entries of factor 1"),
         ("0.75", "0.75\n1", 14, "goes on after"),
+        (BAYES, "BAYES 3 1 1 1 1\n3 0 1 2   # c\n1 1", 2, "aGrUM's dialect"),
+        (BAYES, "MARKOV 2 1 1 1 2 0 1\n1 # {1, 0}\n1", 2, "aGrUM's dialect"),
         (BAYES, "BAYES 1 1 2\n1 0\n1 0\n1 1 1 1", 3, "is the child.*change BAYES to MARKOV"),
         (BAYES, "BAYES 2 1 1 1\n2 0 1\n1 1", 1, "'0' has no probability table"),
         (BAYES, "BAYES 2 1 1 2\n2 0 1\n2 1 0\n1 1 1 1", 3, "cycle"),

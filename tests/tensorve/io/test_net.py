@@ -1,0 +1,124 @@
+import re
+
+import pytest
+
+import tensorve as tv
+from tensorve.io import FormatWarning
+
+GARDEN = """net {
+  name = "garden";
+}
+node sun {
+  states = ("dim" "bright");
+}
+node soil {
+  states = ("dry" "damp" "wet");
+}
+node crop {
+  states = ("poor" "good");
+}
+potential (sun) {
+  data = (0.25 0.75);
+}
+potential (soil | sun) {
+  data = ((0.1 0.3 0.6) (0.5 0.25 0.25));
+}
+potential (crop | sun soil) {
+  data = (((0.9 0.1) (0.5 0.5) (0.5 0.5))
+          ((0.8 0.2) (0.3 0.7) (0.4 0.6)));
+}
+"""
+EXTRAS = r"""{ label = "100% \"a\"; } = \\"; position = (1 -2); experience = ((3) (4)); model_nodes = ();"""
+DIALECTS = {
+    "plain": GARDEN,
+    "comments": '% 5" {\n' + GARDEN.replace("\n", ' % "; }\n'),
+    "attributes": GARDEN.replace("{", EXTRAS),
+    "bare labels": GARDEN.replace('"', ""),
+    "commas": re.sub(r'(?<=[\d"]) (?=[\d"])', ", ", GARDEN).replace("sun soil", "sun, soil"),
+    "flat": GARDEN.replace(") (", " "),
+    "deep brackets": GARDEN.replace("(0.25 0.75)", "(" * 5000 + "0.25 0.75" + ")" * 5000),
+    "discrete node": GARDEN.replace("node", "discrete node"),
+    "empty bar": GARDEN.replace("(sun)", "( sun | )"),
+    "class": GARDEN.replace("net {", "class garden { inputs = ();").replace("}\n", "", 1) + "} % garden",
+    "table beside its expression": GARDEN.replace("data", "model_data = (if (a == 1, 2, 3)); data"),
+    "capitals": re.sub("net|node|states|potential|data", lambda match: match[0].upper(), GARDEN),
+    "windows": "\ufeff\r\n" + GARDEN.replace("\n", " \t\r\n\r\n"),
+}
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_every_dialect_gives_the_same_network(save, assert_garden, dialect):
+    assert_garden(tv.read(save("garden.net", DIALECTS[dialect])))
+
+
+@pytest.mark.parametrize(
+    ("attributes", "labels"),
+    [
+        ('states = ("" ""); subtype = number; state_values = (0 2.5);', ("0", "2.5")),
+        ('states = ("" ""); subtype = interval; state_values = (0 5 infinity);', ("0 - 5", "5 - infinity")),
+        ('states = ("" ""); subtype = boolean;', ("false", "true")),
+        ('states = ("" "");', ("0", "1")),
+        ('states = ("lo" "hi"); subtype = number; state_values = (0 1);', ("lo", "hi")),
+        ("states = ([1;2.5[ [2.5;4] );", ("[1;2.5[", "[2.5;4]")),
+        (r'states = ("5\" % a" "(b; c)");', ('5" % a', "(b; c)")),
+    ],
+)
+def test_labels(save, attributes, labels):
+    model = tv.read(save("garden.net", GARDEN.replace('states = ("dim" "bright");', attributes)))
+    assert model.states["sun"] == labels
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "line", "message"),
+    [
+        ("node soil", "continuous node soil", 7, "'soil' is a continuous node"),
+        ("node soil", "decision soil", 7, "'soil' is a decision node"),
+        ("node soil", "utility soil", 7, "'soil' is a utility node"),
+        ("node soil", "discrete function soil", 7, "'soil' is a function node"),
+        ("node soil", "instance bed : Bed (); node soil", 7, "'bed' is an instance"),
+        ("node soil", "nod soil", 7, "found 'nod soil {'"),
+        ("node soil", "node sun", 7, "'sun' is declared twice"),
+        ('states = ("dim" "bright");', "", 4, "'sun' has no states"),
+        ('states = ("dim"', 'label = "a"\n states = ("dim"', 5, "expected ';' after the value of 'label'"),
+        ('"damp"', '"dry"', 7, "'dry' more than once"),
+        ("(soil | sun)", "(soil | Sun)", 16, "Did you mean 'sun'"),
+        ("(soil | sun)", "(soil crop | sun)", 16, "one child"),
+        ("(soil | sun)", "(sun | soil)", 16, "second probability block"),
+        ("data = (0.25 0.75);", "", 13, "'sun' has no probabilities"),
+        ("data = (0.25 0.75);", "model_data = (Distribution (1, 3));", 13, "only by expressions"),
+        ("(0.25 0.75);", "(0.25 0.75); data = (1 0);", 14, "given twice"),
+        ("potential (sun) {\n  data = (0.25 0.75);\n}", "", 4, "'sun' has no probabilities"),
+        ("(0.25 0.75)", "(0.25)", 14, "too short: expected 2 numbers, found 1"),
+        ("(0.25 0.75)", "(0,25 0,75)", 14, "too long.*with a point"),
+        ("(0.25 0.75)", "(0.25 0.75", 14, "do not pair up"),
+        ("(0.25 0.75)", "(25 75)", 14, "'sun' sum to 100"),
+        ("0.8 0.2", "0.8 nan", 21, "found 'nan'"),
+        ("0.8 0.2", "0.8 0.2_0", 21, "found '0.2_0'"),
+        ("0.8 0.2", "0.8 0.1", 21, "'crop' given sun=bright, soil=dry sum to 0.9"),
+        ("0.6)));\n}", "0.6)));", 21, "the end of the file"),
+        (GARDEN, "net { }", 1, "at least one"),
+    ],
+)
+def test_errors_give_the_line_and_the_cause(save, old, new, line, message):
+    with pytest.raises(tv.FormatError, match=rf"garden.net, line {line}: .*{message}"):
+        tv.read(save("garden.net", GARDEN.replace(old, new)))
+
+
+def test_a_file_of_weights_is_a_markov_network_and_says_so(save):
+    path = save("weights.net", 'node a { states = ("x" "y"); } potential (a) { data = (10 90); }')
+    with pytest.warns(FormatWarning, match="holds weights") as notes:
+        model = tv.read(path)
+    assert isinstance(model, tv.MarkovNetwork) and model.factors[0].values.tolist() == [10, 90]
+    assert notes[0].filename == __file__
+
+
+def test_a_huge_declared_table_is_refused(save):
+    names = [f"v{i}" for i in range(40)]
+    nodes = "".join(f'node {name} {{ states = ("a" "b"); }}' for name in names)
+    with pytest.raises(tv.FormatError, match=r"'v0'.*table entries"):
+        tv.read(save("wide.net", f"{nodes} potential (v0 | {' '.join(names[1:])}) {{ data = (1); }}"))
+
+
+@pytest.mark.parametrize("dialect", ["attributes", "class"])
+def test_mutations_are_read_or_refused(fuzz, dialect):
+    assert min(fuzz("garden.net", DIALECTS[dialect])) > 5
