@@ -10,13 +10,17 @@ import numpy as np
 from contract.errors import ExpressionError, TooLargeError
 from contract.memory import Footprint, host_memory, readable_bytes, readable_count
 from contract.planning import Tree, slice_tree
-from contract.program import Form, Network, Node, Port, Program, build, lay_out
+from contract.program import Form, Layout, Network, Port, Program, build, lay_out
 from contract.semirings import Semiring
 
 MAX_OPERATIONS = 1e13
 _MAX_CELLS = 2**31 - 1
 """Positions in a buffer are 32-bit integers."""
 _SLICING_ROUNDS = 6
+
+
+def default_memory_limit() -> int:
+    return host_memory() // 2
 
 
 def positive_limit(name: str, value: Any, default: float) -> int:
@@ -44,7 +48,7 @@ class Engine:
         reused: bool = False,
         differentiable: bool = False,
     ) -> None:
-        self.memory_limit = positive_limit("memory_limit", memory_limit, host_memory() // 2)
+        self.memory_limit = positive_limit("memory_limit", memory_limit, default_memory_limit())
         self.max_operations = positive_limit("max_operations", max_operations, MAX_OPERATIONS)
         self.reorder, self.reused = reorder, reused
         self.numpy_seconds = 0.0
@@ -54,7 +58,7 @@ class Engine:
         refuse_if_too_large(network.tree, self.max_operations)
         # Lost range doubles every cell, and so does a tangent.
         parts = (2 if network.semiring is Semiring.LOG else 1) * (2 if differentiable else 1)
-        self._slice_to_fit(parts, keep_all=differentiable or bool(network.cells[Port.TARGETS]))
+        self._slice_to_fit(parts, keep_all=differentiable or network.traced or bool(network.cells[Port.TARGETS]))
 
     def _slice_to_fit(self, parts: int, *, keep_all: bool) -> None:
         whole = self.network.tree
@@ -67,7 +71,7 @@ class Engine:
             refuse_if_too_large(tree, self.max_operations, self.memory_limit)
             if tree is not self.network.tree:
                 self.network, self._programs = replace(self.network, tree=tree), {}
-                vars(self).pop("_nodes", None)
+                vars(self).pop("_layout", None)
             footprint = self.footprint(Form())
             fixed = footprint.description + parts * footprint.ports
             if footprint.one_row(parts) <= self.memory_limit:
@@ -83,7 +87,7 @@ class Engine:
         )
 
     @cached_property
-    def _nodes(self) -> list[Node]:
+    def _layout(self) -> Layout:
         sparse = self.reused and not self.network.tree.sliced
         return lay_out(self.network, sparse_memory=min(self.memory_limit // 4, 3 << 30) if sparse else 0)
 
@@ -91,7 +95,7 @@ class Engine:
         key = form, np.finfo(dtype).maxexp
         if key not in self._programs:
             # A quarter of the exponent's range is half the way to the floor of linear arithmetic.
-            program = build(self.network, self._nodes, form, range_bits=key[1] // 4)
+            program = build(self.network, self._layout, form, range_bits=key[1] // 4)
             self._programs[key] = program, Footprint.of(program)
         return self._programs[key]
 

@@ -62,20 +62,30 @@ class Footprint(NamedTuple):
     """For each row in flight, where an array library copies the tables of a large step."""
     ports: int
     """For each row of a chunk: its arguments and results on their way."""
+    draw: int
+    """The same for each assignment that a row traces."""
 
     @classmethod
     def of(cls, program: Program) -> "Footprint":
         shared, rows = program.shared, program.rows
         operations = shared.operations + rows.operations
         terms = sum(p.operations for p in {operation.pattern for operation in operations} if isinstance(p, Terms))
+        trace = sum(array.nbytes for array in rows.trace) + 16 * rows.trace.widest if rows.trace else 0
         return cls(
-            description=_BYTES_PER_OPERATION * len(operations) + _BYTES_PER_TERM * terms + program.constants.nbytes,
+            description=_BYTES_PER_OPERATION * len(operations)
+            + _BYTES_PER_TERM * terms
+            + program.constants.nbytes
+            + trace,
             shared=8 * (shared.in_order.cells + shared.input_cells + shared.output_cells) + _step_bytes(shared),
             handed=8 * shared.output_cells,
             buffer=8 * rows.in_order.cells,
             step=_step_bytes(rows),
             ports=8 * _COPIES_OF_PORTS * (rows.input_cells + rows.output_cells + len(rows.codes)),
+            draw=16 * len(program.network.tree.sizes),
         )
+
+    def for_draws(self, draws: int) -> "Footprint":
+        return self._replace(ports=self.ports + draws * self.draw) if draws else self
 
     def one_row(self, parts: int = 1) -> int:
         """The least that a call needs."""

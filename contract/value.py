@@ -50,34 +50,25 @@ def log_sum_exp(backend: Backend, logs: Array) -> Array:
 
 def evaluate(engine: Engine, backend: Backend, codes: Array, shared: Array, rows: Array) -> Value:
     """`codes` and `rows` have shape (rows, cells), and `shared` has shape (cells,)."""
-    xp, tree, semiring, count = backend.xp, engine.network.tree, engine.network.semiring, len(codes)
-    if not tree.sliced:
-        return Value(*backend.value(engine, Arguments(codes, shared, rows, rows[:, :0])))
-    if tree.slices >= 2**31:
-        raise TooLargeError(f"This contraction would take {tree.slices:,} slices. Raise memory_limit.")
-
-    group = max(n for n in range(1, max(1, _MIN_ROWS // max(1, count)) + 1) if tree.slices % n == 0)
-    sizes = np.array([tree.sizes[label] for label in tree.sliced], np.int32)
-    strides = (np.cumprod(sizes) // sizes).astype(np.int32)
-    codes, rows = xp.tile(codes.astype(np.int32), (group, 1)), xp.tile(rows, (group, 1))
-    offsets = np.repeat(np.arange(group, dtype=np.int32), count)[:, None]
+    xp, semiring, count = backend.xp, engine.network.semiring, len(codes)
+    if not engine.network.tree.sliced:
+        return Value(*backend.value(engine, Arguments(codes, shared, rows, rows[:, :0], rows[:, :0])))
+    slices = Slices(engine, backend, codes, shared, rows)
 
     def add_group(turn: Array, total: Number) -> Number:
-        chosen = xp.concatenate([codes, (turn * group + offsets) // strides % sizes], axis=1)
-        value = backend.value(engine, Arguments(chosen, shared, rows, rows[:, :0]))
-        whole, part, targets = (array.reshape(group, count, *array.shape[1:]) for array in value)
+        whole, part, targets = slices.values(turn)
         if semiring is Semiring.SUM:
             return total[0], total[1], total[2] + FirstAxis(xp).sum(targets)
         logs = unpack_log(xp, targets) if semiring is Semiring.LOG else targets
         logs = xp.where((part > -np.inf)[..., None], logs + part[..., None], -np.inf)
         stacked = (xp.concatenate([old[None], new]) for old, new in zip(total, (whole, part, logs), strict=True))
-        return _add_slices(backend, semiring, *stacked)
+        return add_slices(backend, semiring, *stacked)
 
     nothing = 0 if semiring is Semiring.SUM else -np.inf
     shape = count, engine.network.cells[Port.TARGETS]
     start = xp.zeros(count, backend.dtype), *(xp.full(s, nothing, backend.dtype) for s in (count, shape))
     with np.errstate(all="ignore"):
-        whole, part, logs = backend.loop(tree.slices // group, add_group, start)
+        whole, part, logs = backend.loop(slices.turns, add_group, start)
         if semiring is Semiring.SUM:
             return Value(whole, part, logs)
         possible = (part > -np.inf)[:, None]
@@ -87,7 +78,34 @@ def evaluate(engine: Engine, backend: Backend, codes: Array, shared: Array, rows
         return Value(whole, part, xp.where(possible, logs, np.nan))
 
 
-def _add_slices(backend: Backend, semiring: Semiring, whole: Array, part: Array, logs: Array) -> Number:
+class Slices:
+    """The slices of a network, in `turns` groups of `group`. Those of a group run together, as rows."""
+
+    def __init__(self, engine: Engine, backend: Backend, codes: Array, shared: Array, rows: Array) -> None:
+        tree, xp = engine.network.tree, backend.xp
+        if tree.slices >= 2**31:
+            raise TooLargeError(f"This contraction would take {tree.slices:,} slices. Raise memory_limit.")
+        self.engine, self.backend, self.count = engine, backend, len(codes)
+        most = max(1, _MIN_ROWS * backend.devices // max(1, self.count))
+        self.group = max(n for n in range(1, most + 1) if tree.slices % n == 0)
+        self.turns = tree.slices // self.group
+        self._sizes = np.array([tree.sizes[label] for label in tree.sliced], np.int32)
+        self._arguments = xp.tile(codes.astype(np.int32), (self.group, 1)), shared, xp.tile(rows, (self.group, 1))
+
+    def with_slice(self, codes: Array, number: Array) -> Array:
+        """`codes`, and the columns that select the slice `number` of each row."""
+        strides = (np.cumprod(self._sizes) // self._sizes).astype(np.int32)
+        return self.backend.xp.concatenate([codes.astype(np.int32), number[:, None] // strides % self._sizes], axis=1)
+
+    def values(self, turn: Array) -> Value:
+        """With the leading axes (group, rows)."""
+        codes, shared, rows = self._arguments
+        codes = self.with_slice(codes, turn * self.group + np.repeat(np.arange(self.group, dtype=np.int32), self.count))
+        value = self.backend.value(self.engine, Arguments(codes, shared, rows, rows[:, :0], rows[:, :0]))
+        return Value(*(array.reshape(self.group, self.count, *array.shape[1:]) for array in value))
+
+
+def add_slices(backend: Backend, semiring: Semiring, whole: Array, part: Array, logs: Array) -> Number:
     """Over the first axis. `part` and the unnormalised `logs` are both relative to `whole`."""
     xp, fold = backend.xp, FirstAxis(backend.xp)
     possible = part > -np.inf

@@ -94,3 +94,26 @@ def random_evidence(model, seed):
 def _shuffled(rng, items):
     items = list(items)
     return [items[i] for i in rng.permutation(len(items))]
+
+
+def random_codes(model, names, rows, seed, share=0.4):
+    """Rows that each miss other cells. They are not drawn from the model, so some are impossible."""
+    rng = np.random.default_rng(seed)
+    codes = rng.integers(np.array([len(model.states[name]) for name in names], int), size=(rows, len(names)))
+    return np.where(rng.random(codes.shape) < share, codes, -1)
+
+
+def row_evidence(query, codes):
+    return {name: query.model.states[name][code] for name, code in zip(query.observed, codes, strict=True) if code >= 0}
+
+
+def assert_fits(samples, table):
+    """No sample has weight zero, and Pearson's statistic is within five standard deviations; rare cells are pooled."""
+    counts = np.zeros(table.shape)
+    np.add.at(counts, tuple(samples.T), 1)
+    assert samples.min() >= 0 and not counts[table == 0].any()
+    expected = table / table.sum() * len(samples)
+    rare = expected < 10
+    counts, expected = (np.append(x[~rare], x[rare].sum()) for x in (counts, expected))
+    statistic = ((counts - expected) ** 2 / np.maximum(expected, 10)).sum()
+    assert statistic < len(counts) + 5 * math.sqrt(2 * len(counts))

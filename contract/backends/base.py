@@ -8,29 +8,44 @@ from typing import Any
 import numpy as np
 
 from contract.backends.arithmetic import Array, Number
-from contract.backends.dense import python_loop
-from contract.backends.evaluation import Arguments, result_shapes
+from contract.backends.evaluation import Arguments, result_types
 from contract.backends.host import run_on_host
 from contract.engine import Engine
 from contract.program import Form
+from contract.progress import Progress
 
 
 class Backend:
     """NumPy arrays, with results of type `dtype`."""
 
     xp: Any = np
+    devices = 1
 
     def __init__(self, dtype: Any = np.float64) -> None:
         self.dtype = np.dtype(dtype)
 
     def value(self, engine: Engine, arguments: Arguments) -> list[Array]:
-        shapes = result_shapes(engine.network, Form(), len(arguments.codes))
-        results = [_aligned(shape, self.dtype) for shape in shapes]
+        results = [_aligned(*kind) for kind in result_types(engine.network, Form(), arguments.noise.shape, self.dtype)]
         run_on_host(engine, Form(), arguments, results)
         return results
 
     def loop(self, count: int, body: Callable[[Any, Number], Number], carry: Number) -> Number:
-        return python_loop(count, body, carry)
+        with Progress("Slices", count) as progress:
+            for i in range(count):
+                carry = body(i, carry)
+                progress.advance()
+        return carry
+
+    def collect(self, count: int, body: Callable[[Any], Number]) -> Number:
+        """The results of `body(i)` for each i below `count`, stacked."""
+        results: list[Number] = []
+        self.loop(count, lambda i, _: results.append(body(i)) or (), ())  # type: ignore[func-returns-value]
+        return tuple(map(np.stack, zip(*results, strict=True)))
+
+    def search(self, ascending: Array, values: Array) -> Array:
+        """Row by row, how many of `ascending` are at most each of `values`."""
+        found = [np.searchsorted(*pair, side="right") for pair in zip(ascending, values, strict=True)]
+        return np.array(found, np.intp).reshape(values.shape)
 
     def constant(self, x: Array) -> Array:
         """x, with no derivative."""

@@ -17,7 +17,7 @@ Loop = Callable[[int, Callable[[Any, Number], Number], Number], Number]
 """`loop(count, body, start)` applies `body(i, carry)` for each i below `count`."""
 
 
-def python_loop(count: int, body: Callable[[Any, Number], Number], carry: Number) -> Number:
+def _python_loop(count: int, body: Callable[[Any, Number], Number], carry: Number) -> Number:
     for i in range(count):
         carry = body(i, carry)
     return carry
@@ -29,7 +29,7 @@ def table_sizes(instruction: Instruction) -> tuple[int, int]:
     return (step.cells(step.x), step.cells(step.y)) if isinstance(step, Dense) else (instruction.size, 1)
 
 
-def dense_step(arithmetic: Arithmetic, step: Dense, x: Number, y: Number, loop: Loop = python_loop) -> Number:
+def dense_step(arithmetic: Arithmetic, step: Dense, x: Number, y: Number, loop: Loop = _python_loop) -> Number:
     """Tables have shape (cells, rows), or (cells, 1) if they are the same for every row."""
     xp = arithmetic.xp
     a, b = zip(*(step.matrices(xp, *parts) for parts in zip(x, y, strict=True)), strict=True)
@@ -52,12 +52,12 @@ def dense_step(arithmetic: Arithmetic, step: Dense, x: Number, y: Number, loop: 
         return arithmetic.add(total, partial(lambda part: part[rest + 1 :].reshape(count, chunk, *part.shape[1:])[i]))
 
     total = partial(lambda part: part[: rest + 1])
-    total = (python_loop if count < _WRITTEN_OUT else loop)(count, add_chunk, total)
+    total = (_python_loop if count < _WRITTEN_OUT else loop)(count, add_chunk, total)
     return tuple(map(step.table, total))
 
 
 def whole_instruction(
-    arithmetic: Arithmetic, instruction: Instruction, x: Number, y: Number, loop: Loop = python_loop
+    arithmetic: Arithmetic, instruction: Instruction, x: Number, y: Number, loop: Loop = _python_loop
 ) -> Number:
     """The quotient, or the sum of products without the base."""
     step = instruction.pattern

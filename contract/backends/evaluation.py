@@ -4,6 +4,7 @@ The value of a network is three arrays. log Z is `whole + part`, where `whole` i
 can be compared without rounding. It is -inf in a row where Z is zero, and NaN where an argument is NaN or +inf. In the
 log semiring the targets come *packed*: a posterior p is stored as itself, unless it is so small that its logarithm,
 which is negative, is stored instead. In the max semiring they are logarithms, and in the sum semiring plain values.
+A traced network has states in their place, which are -1 in a row that is not possible.
 """
 
 import threading
@@ -20,11 +21,19 @@ from contract.program.stage import Stage
 from contract.semirings import Semiring
 
 
+class Outcome(NamedTuple):
+    outputs: Number
+    smallest: Array
+    """In `Linear`, each row's smallest positive value."""
+    states: Array = None
+    """If the stage has a trace; shaped as the noise is."""
+
+
 class Machine(Protocol):
     def run(
-        self, arithmetic: Arithmetic, stage: Stage, codes: Array, inputs: Number, handed: Number
-    ) -> tuple[Number, Array]:
-        """From inputs (rows, cells) to outputs (rows, cells) and, if `Linear`, each row's smallest positive value."""
+        self, arithmetic: Arithmetic, stage: Stage, codes: Array, inputs: Number, handed: Number, noise: Array = None
+    ) -> Outcome:
+        """Inputs and outputs have shape (rows, cells), `handed` (1, cells) and `noise` (rows, draws, labels)."""
 
 
 class Arguments(NamedTuple):
@@ -35,23 +44,32 @@ class Arguments(NamedTuple):
     rows: Array
     scale: Array
     """A direction or result on the targets is multiplied by `exp(scale)`; it has no columns where it is zero."""
+    noise: Array
+    """For a traced network, a uniform number from [0, 1) for each of a row's draws and each label."""
     directions: tuple[Array, ...] = ()
 
     def flat(self) -> list[Array]:
-        return [self.codes, self.shared, self.rows, self.scale, *self.directions]
+        return [self.codes, self.shared, self.rows, self.scale, self.noise, *self.directions]
 
     @classmethod
     def of(cls, arrays: Sequence[Array]) -> "Arguments":
-        return cls(arrays[0], arrays[1], arrays[2], arrays[3], tuple(arrays[4:]))
+        return cls(arrays[0], arrays[1], arrays[2], arrays[3], arrays[4], tuple(arrays[5:]))
 
     def select(self, rows: Any) -> "Arguments":
         return self.of([array[rows] if array.ndim == 2 else array for array in self.flat()])
 
 
-def result_shapes(network: Network, form: Form, rows: int) -> list[tuple[int, ...]]:
+def result_types(network: Network, form: Form, noise: tuple[int, ...], dtype: Any) -> list[tuple[tuple[int, ...], Any]]:
+    """The shape and type of each result, for noise of the given shape (rows, cells)."""
+    rows, cells = noise[0], network.cells
     if form.is_value:
-        return [(rows,), (rows,), (rows, network.cells[Port.TARGETS])]
-    return [(rows, network.cells[port]) if form.by_row(port) else (network.cells[port],) for port in form.hole]
+        last = (noise, np.dtype(np.int32)) if network.traced else ((rows, cells[Port.TARGETS]), dtype)
+        return [((rows,), dtype), ((rows,), dtype), last]
+    return [((rows, cells[port]) if form.by_row(port) else (cells[port],), dtype) for port in form.hole]
+
+
+def draws_of(network: Network, arguments: Arguments) -> int:
+    return arguments.noise.shape[1] // max(1, len(network.tree.sizes))
 
 
 def packing_limit(dtype: Any) -> float:
@@ -97,7 +115,7 @@ class Evaluation:
         start = tuple(part[None] for part in arithmetic.constant(constants))
         loaded = self._load([start], self.arguments, 1, by_row=False)
         nothing = tuple(part[:, :0] for part in start)
-        handed, smallest = machine.run(arithmetic, stage, np.zeros((1, 0), np.int32), loaded.number, nothing)
+        handed, smallest, _ = machine.run(arithmetic, stage, np.zeros((1, 0), np.int32), loaded.number, nothing)
         lost = loaded.lost
         if self.can_lose:
             out_of_range = ((constants > 0) & (constants < arithmetic.floor)) | (constants > 1 / arithmetic.floor)
@@ -111,7 +129,11 @@ class Evaluation:
         """The results, each with a row axis, for output as `dtype`; and which rows lost range and must be redone."""
         program, arithmetic, xp, shared = self.program, self.arithmetic, self.xp, self.shared(machine)
         loaded = self._load([], arguments, len(arguments.codes), by_row=True)
-        outputs, smallest = machine.run(arithmetic, program.rows, arguments.codes, loaded.number, shared.number)
+        rows, columns = arguments.noise.shape
+        noise = arguments.noise.reshape(rows, draws_of(program.network, arguments), len(program.network.tree.sizes))
+        outputs, smallest, states = machine.run(
+            arithmetic, program.rows, arguments.codes, loaded.number, shared.number, noise
+        )
         divisors = tuple(part[:, : program.divisors] for part in outputs)
         cells = tuple(part[:, program.divisors :] for part in outputs)
         lost = loaded.lost | shared.lost
@@ -120,7 +142,13 @@ class Evaluation:
             lost |= (smallest < arithmetic.floor) | ~(divisors[0] * arithmetic.floor < 1).all(axis=1)
             lost |= ~xp.isfinite(cells[0] @ xp.ones(cells[0].shape[1], arithmetic.dtype))
         if program.form.is_value:
-            return self._value(divisors, cells, loaded.shift + shared.shift, dtype), lost
+            whole, part = self._log_z(divisors, loaded.shift + shared.shift)
+            last, blank = (
+                (self._packed(cells, dtype), np.nan) if states is None else (states.reshape(rows, columns), -1)
+            )
+            if xp is not np or not (part > -np.inf).all():
+                last = xp.where((part > -np.inf)[:, None], last, blank)
+            return [whole, part, last], lost
         results, start = [], 0
         for port in program.form.hole:
             stop = start + program.network.cells[port]
@@ -160,10 +188,10 @@ class Evaluation:
             numbers = [tuple(xp.concatenate(parts, axis=1) for parts in zip(*numbers, strict=True))]
         return _Loaded(numbers[0], shift, lost)
 
-    def _value(self, divisors: Number, targets: Number, shift: Array, dtype: Any) -> list[Array]:
+    def _log_z(self, divisors: Number, shift: Array) -> tuple[Array, Array]:
         arithmetic, xp = self.arithmetic, self.xp
         if not self.logarithmic:
-            return [shift, shift, targets[0]]
+            return shift, shift
         exponent, part = xp.full_like(shift, self.program.exponent), xp.zeros_like(shift)
         columns = tuple(part.T for part in divisors)
         if self.program.divisors and isinstance(arithmetic, MaxPlus):
@@ -174,15 +202,13 @@ class Evaluation:
             exponent, part = exponent + xp.where(mantissa == 0, 0, more - 1), xp.log(2 * mantissa)
         whole = xp.round(exponent * LN2_HIGH)
         part = xp.where(xp.isnan(shift), np.nan, (exponent * LN2_HIGH - whole) + exponent * LN2_LOW + part)
-        possible = part > -np.inf
-        packed = targets[0] if isinstance(arithmetic, MaxPlus) else self._packed(targets, packing_limit(dtype))
-        if xp is not np or not possible.all():
-            packed = xp.where(possible[:, None], packed, np.nan)
-        return [xp.where(possible, shift + whole, 0), part, packed]
+        return xp.where(part > -np.inf, shift + whole, 0), part
 
-    def _packed(self, targets: Number, limit: float) -> Array:
+    def _packed(self, targets: Number, dtype: Any) -> Array:
+        if self.program.network.semiring is not Semiring.LOG:
+            return targets[0]
         values = self.arithmetic.to_real(targets)
-        small = (values < limit) & (targets[0] > 0)
+        small = (values < packing_limit(dtype)) & (targets[0] > 0)
         if self.xp is not np:
             return self.xp.where(small, self.arithmetic.to_log(targets), values)
         if small.any():

@@ -9,11 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from contract.backends.arithmetic import Wide
-from contract.backends.evaluation import Arguments, Evaluation, Machine, fast_arithmetic
+from contract.backends.evaluation import Arguments, Evaluation, Machine, draws_of, fast_arithmetic
 from contract.backends.numpy_machine import NumpyMachine, numpy_bytes, numpy_seconds
 from contract.engine import Engine
 from contract.memory import cores
 from contract.program import Form
+from contract.progress import Progress
 
 LANES = 16
 _MIN_ROWS_FOR_LANES = 4
@@ -32,13 +33,13 @@ def _numba_start() -> float:
     return 0.0 if "contract.backends.numba_machine" in sys.modules else 0.3
 
 
-def _split(engine: Engine, form: Form, rows: int) -> _Split:
-    program, footprint = engine.program(form), engine.footprint(form)
+def _split(engine: Engine, form: Form, rows: int, draws: int) -> _Split:
+    program, footprint = engine.program(form), engine.footprint(form).for_draws(draws)
     spare = footprint.spare(engine.memory_limit)
     if (allowance := _numba_start()) > 0:
-        seconds = numpy_seconds(program.shared, 1) + numpy_seconds(program.rows, rows)
+        seconds = numpy_seconds(program.shared, 1) + numpy_seconds(program.rows, rows, draws)
         if engine.numpy_seconds + seconds < allowance:
-            (shared_tape, shared), (tape, row) = numpy_bytes(program.shared), numpy_bytes(program.rows)
+            (shared_tape, shared), (tape, row) = numpy_bytes(program.shared), numpy_bytes(program.rows, draws)
             room, row = spare - shared_tape - tape, row + footprint.step + footprint.ports
             if max(row, shared + footprint.shared) <= room:
                 engine.numpy_seconds += seconds
@@ -46,22 +47,23 @@ def _split(engine: Engine, form: Form, rows: int) -> _Split:
 
     from contract.backends.numba_machine import NumbaMachine
 
-    lanes, tiles, threads = _tiling(engine, form, rows)
+    lanes, tiles, threads = _tiling(engine, form, rows, draws)
     return _Split(lambda: NumbaMachine(lanes), lanes * tiles, threads)
 
 
-def _tiling(engine: Engine, form: Form, rows: int) -> tuple[int, int, int]:
+def _tiling(engine: Engine, form: Form, rows: int, draws: int = 0) -> tuple[int, int, int]:
     """The rows of a tile, the tiles of a chunk, and the threads."""
-    program, footprint = engine.program(form), engine.footprint(form)
+    stage, footprint = engine.program(form).rows, engine.footprint(form).for_draws(draws)
+    row_work = stage.work + 16 * draws * stage.draw_work
     spare = footprint.spare(engine.memory_limit)
     lanes = LANES if rows >= _MIN_ROWS_FOR_LANES and LANES * (footprint.buffer + footprint.ports) <= spare else 1
     tile = lanes * (footprint.buffer + footprint.ports) + (footprint.step if lanes == 1 else 0)
     tiles = -(-rows // lanes)
-    work = tiles * max(lanes, 8) * (program.rows.work + footprint.ports)
+    work = tiles * max(lanes, 8) * (row_work + footprint.ports)
     threads = max(1, min(cores() if tiles > 1 else 1, tiles, spare // tile, work // _WORK_PER_THREAD))
     room = min(_CHUNK_BYTES, spare // threads - tile)
     # Short chunks let a long run be interrupted and report its progress.
-    most = min(room // max(1, lanes * footprint.ports), (1 << 27) // max(1, program.rows.work))
+    most = min(room // max(1, lanes * footprint.ports), (1 << 27) // max(1, row_work))
     turns = -(-tiles // (threads * max(1, most)))
     return lanes, max(1, -(-tiles // (threads * max(1, turns)))), threads
 
@@ -78,10 +80,11 @@ class _Call:
         self.engine, self.form, self.arguments, self.results = engine, form, arguments, results
         self.rows = len(arguments.codes)
         engine.check_memory(form, np.float64, 1)
-        self.split = _split(engine, form, self.rows)
+        self.split = _split(engine, form, self.rows, draws_of(engine.network, arguments))
         arithmetic = fast_arithmetic(engine.network.semiring, np, np.float64)
         self.fast = Evaluation(engine.program(form), arithmetic, arguments)
         self.failure: BaseException | None = None
+        self.progress = Progress("Rows", self.rows, enabled=self.rows > self.split.chunk)
         self.totals = [
             {i: np.zeros(results[i].shape) for i, port in enumerate(form.hole) if not form.by_row(port)}
             for _ in range(self.split.threads)
@@ -94,11 +97,12 @@ class _Call:
 
     def run(self) -> None:
         others = [threading.Thread(target=self.work, args=(i,)) for i in range(1, self.split.threads)]
-        for thread in others:
-            thread.start()
-        self.work(0)
-        for thread in others:
-            thread.join()
+        with self.progress:
+            for thread in others:
+                thread.start()
+            self.work(0)
+            for thread in others:
+                thread.join()
         if self.failure:
             raise self.failure
         for i in self.totals[0]:
@@ -117,6 +121,7 @@ class _Call:
                             totals[i] += values.sum(axis=0)
                         else:
                             self.results[i][rows] = values
+                    self.progress.advance(chunk)
         except BaseException as error:
             self.failure = error
 
@@ -132,5 +137,5 @@ class _Call:
 
 
 def run_on_host(engine: Engine, form: Form, arguments: Arguments, results: Sequence[np.ndarray]) -> None:
-    """Fills `results`, which have the shapes of `result_shapes` and any float type."""
+    """Fills `results`, which have the shapes of `result_types`."""
     _Call(engine, form, arguments, results).run()

@@ -35,6 +35,12 @@ class JaxBackend(Backend):
     def loop(self, count: int, body: Callable[[Any, Number], Number], carry: Number) -> Number:
         return lax.scan(lambda carry, i: (body(i, carry), None), carry, jnp.arange(count))[0]
 
+    def collect(self, count: int, body: Callable[[Any], Number]) -> Number:
+        return lax.map(body, jnp.arange(count))
+
+    def search(self, ascending: Array, values: Array) -> Array:
+        return jax.vmap(partial(jnp.searchsorted, side="right"))(ascending, values)
+
     def constant(self, x: Array) -> Array:
         return lax.stop_gradient(x)
 

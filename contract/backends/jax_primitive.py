@@ -8,6 +8,7 @@ between the passes, a trace does not grow with the network, and the check for lo
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from math import prod
 from typing import Any
 
 import jax
@@ -18,12 +19,12 @@ from jax.experimental.buffer_callback import buffer_callback
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-from contract.backends.evaluation import Arguments, result_shapes
+from contract.backends.evaluation import Arguments, result_types
 from contract.backends.host import run_on_host
 from contract.backends.xla_machine import run_as_xla
 from contract.engine import Engine
 from contract.errors import ExpressionError
-from contract.program import Form, Port
+from contract.program import Form, Network, Port
 from contract.program.network import Slot
 from contract.semirings import Semiring
 
@@ -47,8 +48,8 @@ def usual_promotion() -> Iterator[None]:
 
 
 def _shapes(arrays: Sequence[Any], engine: Engine, form: Form) -> list[jax.ShapeDtypeStruct]:
-    shapes = result_shapes(engine.network, form, arrays[0].shape[0])
-    return [jax.ShapeDtypeStruct(shape, arrays[1].dtype) for shape in shapes]
+    at = Arguments.of(arrays)
+    return [jax.ShapeDtypeStruct(*kind) for kind in result_types(engine.network, form, at.noise.shape, at.shared.dtype)]
 
 
 def _abstract(*arrays: Any, engine: Engine, form: Form, portable: bool) -> list[Any]:
@@ -104,8 +105,10 @@ def _zero(like: Any) -> Any:
 
 def _jvp(primals: Sequence[Any], tangents: Sequence[Any], **parameters: Any) -> tuple[list[Any], list[Any]]:
     network, form = parameters["engine"].network, parameters["form"]
-    if network.semiring is Semiring.MAX:
-        raise ExpressionError("The max semiring has no derivatives here. Differentiate the log semiring instead.")
+    if network.semiring is Semiring.MAX and not network.traced:
+        raise ExpressionError(
+            "Maxima for each state have no derivatives here. Use the log semiring, or jax.lax.stop_gradient."
+        )
     at, change = Arguments.of(primals), Arguments.of(tangents)
     results = contraction_p.bind(*primals, **parameters)
     moves = [change.shared, change.rows]
@@ -114,6 +117,8 @@ def _jvp(primals: Sequence[Any], tangents: Sequence[Any], **parameters: Any) -> 
         pairs = zip((at.shared, at.rows), moves, strict=True)
         moves = [t if type(t) is ad.Zero else jnp.where(x == -np.inf, 0, t) for x, t in pairs]
     moved = _present((Port.SHARED, Port.ROWS), moves)
+    if network.traced:
+        return results, _traced_tangents(network, moved, results)
     derivative = partial(_derivative, **parameters)
     rule = partial(_value_tangents, network.semiring) if form.is_value else partial(_form_tangents, form, change)
     return results, rule(derivative, at, moved, results)
@@ -130,6 +135,28 @@ def _value_tangents(semiring: Semiring, derivative: Any, at: Arguments, moved: G
         if packed.shape[1]:
             scaled = at._replace(scale=jnp.where(packed < 0, -packed, 0))
             tangents[2] = jnp.where(abs(packed) > 0, derivative(scaled, moved, (Port.TARGETS,))[0], 0)
+    return tangents
+
+
+def _traced_tangents(network: Network, moved: Given, results: list[Any]) -> list[Any]:
+    """The best assignment's score moves with the cells that it picks. The log Z of a draw is not handed to users."""
+    tangents, states, sizes = list(map(_zero, results)), results[2], network.tree.sizes
+    if not moved or network.semiring is not Semiring.MAX:
+        return tangents
+    change = jnp.zeros_like(results[1])
+    for port, tangent in zip(*moved[0], strict=True):
+        starts = np.cumsum((0, *network.sizes(port)))
+        leaves = [
+            (scope, s.block) for scope, s in zip(network.tree.inputs, network.sources, strict=True) if s.port is port
+        ]
+        labels, strides = np.zeros((2, 1, len(leaves), max(len(scope) for scope, _ in leaves)), np.int32)
+        for i, (scope, _) in enumerate(leaves):
+            labels[0, i, : len(scope)] = scope
+            strides[0, i, : len(scope)] = [prod(sizes[v] for v in scope[j + 1 :]) for j in range(len(scope))]
+        first = np.array([[starts[block] for _, block in leaves]], np.int32)
+        cells = first + (jnp.maximum(states, 0)[:, labels[0]] * strides).sum(axis=2, dtype=np.int32)
+        change += (tangent[cells] if tangent.ndim == 1 else jnp.take_along_axis(tangent, cells, axis=1)).sum(axis=1)
+    tangents[1] = jnp.where(results[1] > -np.inf, change, 0)
     return tangents
 
 
@@ -193,8 +220,8 @@ def _batch(
 
     folded = Arguments.of(list(map(fold, arrays, shared)))
     results = bind(engine, form._replace(spread=form.spread or differs), folded, portable=portable)
-    shapes = result_shapes(engine.network, form, rows)
-    return [result.reshape(size, *shape) for result, shape in zip(results, shapes, strict=True)], [0] * len(results)
+    kinds = result_types(engine.network, form, (rows, folded.noise.shape[1]), None)
+    return [result.reshape(size, *kind[0]) for result, kind in zip(results, kinds, strict=True)], [0] * len(results)
 
 
 contraction_p.def_impl(_eager)

@@ -7,6 +7,7 @@ An instruction is a row of `KIND ... PATTERN`. Its pattern lies in `pool`, with 
   the result; then (out, x, y) for each outer turn, the same for each inner turn, and (x, y) for each summed one.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -14,12 +15,14 @@ import numba
 import numpy as np
 
 from contract.backends.lanes import add_products, divide, lane_count, load, smaller, store, zeros
+from contract.program.trace import CHOSEN, FIRST_TERM, KNOWN, TERMS, X_RANKS, Y_RANKS
 
 KIND, SIZE, OUT, X, Y, BASE, HANDED, CHECKED, PATTERN = range(9)
 QUOTIENT, LISTED, BLOCK_1X1, BLOCK_4X1, BLOCK_1X4, BLOCK_2X2, BLOCK_4X2 = range(7)
 BLOCK_HEADER = 19
 _ONE, _FIRST_INPUT = 1, 2
 _HERE = (0,)
+_DRAWS = 64
 
 Array = np.ndarray
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False}
@@ -125,6 +128,55 @@ def _execute(buffer: Array, handed: Array, instructions: Array, pool: Array) -> 
     store(smallest, buffer, len(buffer) - 1, _HERE)
 
 
+@_inner
+def _follow(cells: Array, lane: int, row: int, way: Any) -> None:
+    """Makes the choices of `choice.choose` for each draw of one row; a few draws at a time, as they are independent."""
+    (steps, known, chosen, terms, ranks), places, handed, best, noise, states, scratch = way
+    wide, draws = cells.shape[1] == 2, states.shape[1]
+    for first in range(0, draws, _DRAWS):
+        for i in range(len(steps)):
+            xs, x_lane = (handed, 0) if places[i, 0, 1] else (cells, lane)
+            ys, y_lane = (handed, 0) if places[i, 1, 1] else (cells, lane)
+            x_ranks, y_ranks, count = steps[i, X_RANKS], steps[i, Y_RANKS], steps[i, TERMS]
+            for signed in range(first, min(first + _DRAWS, draws)):
+                own, x, y = states[row, np.uint64(signed)], 0, 0
+                for j in range(steps[i, KNOWN]):
+                    state = _at(own, known[i, j, 0])
+                    x, y = x + state * known[i, j, 1], y + state * known[i, j, 2]
+                pick, top, total = 0, -np.inf, 0.0
+                for t in range(count):
+                    term = np.uint64(steps[i, FIRST_TERM] + t)
+                    a, b = x + terms[term, 0], y + terms[term, 1]
+                    a, b = a if x_ranks < 0 else _at(ranks, x_ranks + a), b if y_ranks < 0 else _at(ranks, y_ranks + b)
+                    weight, rank = 0.0, -np.inf
+                    if (a | b) >= 0:
+                        at_x, at_y = np.uint64(places[i, 0, 0] + a), np.uint64(places[i, 1, 0] + b)
+                        weight = xs[at_x, 0, x_lane] * ys[at_y, 0, y_lane]
+                        if best or wide:
+                            rank = xs[at_x, -1, x_lane] + ys[at_y, -1, y_lane]
+                    if best or wide:
+                        pick, top = (t, rank) if rank > top else (pick, top)
+                        scratch[0, t], scratch[1, t] = weight, rank
+                    else:
+                        scratch[0, t] = total = total + weight
+                if wide:
+                    for t in range(count):
+                        if scratch[1, t] - top > -1000:
+                            total += math.ldexp(scratch[0, t], int(scratch[1, t] - top))
+                        scratch[0, t] = total
+                if not best:
+                    pick, mark = 0, total * noise[row, np.uint64(signed), np.uint64(chosen[i, 0, 0])]
+                    for t in range(count - 1):
+                        pick += scratch[0, t] <= mark
+                if steps[i, CHOSEN] == 1:
+                    own[np.uint64(chosen[i, 0, 0])] = pick
+                else:
+                    for j in range(steps[i, CHOSEN]):
+                        own[chosen[i, j, 0]] = (
+                            np.uint32(pick) // np.uint32(chosen[i, j, 1]) % np.uint32(chosen[i, j, 2])
+                        )
+
+
 @_entry
 def run_rows(
     buffer: Array,
@@ -138,8 +190,12 @@ def run_rows(
     runs: Array,
     outputs: Array,
     smallest: Array,
+    way: Any,
 ) -> None:
-    """`cells` is `buffer` as floats (cells, parts, lanes). `inputs` and `outputs` have shape (parts, rows, cells)."""
+    """`cells` is `buffer` as floats (cells, parts, lanes). `inputs` and `outputs` have shape (parts, rows, cells).
+
+    `way` is None, or what `_follow` needs.
+    """
     lanes, rows, parts = lane_count(buffer), len(codes), len(inputs)
     for first in range(0, rows, lanes):
         last = min(lanes, rows - first) - 1
@@ -172,3 +228,5 @@ def run_rows(
                     position += 1
         for lane in range(last + 1):
             smallest[first + lane] = cells[len(cells) - 1, 0, lane]
+            if way is not None:
+                _follow(cells, lane, first + lane, way)

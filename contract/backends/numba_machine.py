@@ -1,13 +1,14 @@
 """Runs a stage with the Numba kernels: encodes its instructions once, and keeps the buffer that they work in."""
 
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from contract.backends import kernels
 from contract.backends.arithmetic import Arithmetic, Number
 from contract.backends.dense import table_sizes
+from contract.backends.evaluation import Outcome
 from contract.backends.numpy_machine import run_whole
 from contract.program.patterns import Dense, Pattern
 from contract.program.stage import ONE, ZERO, Instruction, Stage
@@ -159,39 +160,55 @@ class NumbaMachine:
         return stage.prepared[key]
 
     def run(
-        self, arithmetic: Arithmetic, stage: Stage, codes: np.ndarray, inputs: Number, handed: Number
-    ) -> tuple[Number, np.ndarray]:
+        self, arithmetic: Arithmetic, stage: Stage, codes: np.ndarray, inputs: Number, handed: Number, noise: Any = None
+    ) -> Outcome:
         rows, parts, schedule = len(codes), len(inputs), stage.in_order
         lanes = self.lanes if rows > 1 else 1
         code = self.prepare(arithmetic, stage, lanes)
         cells = self._cells(schedule.cells + 1, parts, lanes)
         cells[ZERO].T[:], cells[ONE].T[:] = arithmetic.zero, arithmetic.one
-        shared = handed[0] if parts == 1 else np.stack(handed, axis=-1)
+        shared = (handed[0] if parts == 1 else np.stack(handed, axis=-1)).reshape(-1)
         buffers = (
             cells.reshape(-1).view(_record(arithmetic.name, parts, lanes)),
             cells,
-            shared.reshape(-1).view(_record(arithmetic.name, parts, 1)),
+            shared.view(_record(arithmetic.name, parts, 1)),
         )
         codes, values = np.array(codes, np.int32, order="C"), _stacked(inputs)
         outputs, smallest = np.empty((parts, rows, stage.output_cells)), np.empty(rows)
-        if not code.breaks:
-            given = stage.code_sizes, codes, values
-            kernels.run_rows(*buffers, code.instructions, code.pool, *given, schedule.outputs, outputs, smallest)
-            return tuple(outputs), smallest
+        states = np.zeros(noise.shape, np.int32) if stage.trace else None
 
+        def way(rows: slice) -> Any:
+            if states is None or not stage.trace:
+                return None
+            best = arithmetic.name == "max"
+            uniform = np.zeros((0, 0, 0)) if best else np.require(noise[rows], np.float64, "CW")
+            scratch = np.empty((2, stage.trace.widest))
+            return tuple(stage.trace), schedule.kept, shared.reshape(-1, parts, 1), best, uniform, states[rows], scratch
+
+        if not code.breaks:
+            given = code.instructions, code.pool, stage.code_sizes, codes, values
+            kernels.run_rows(*buffers, *given, schedule.outputs, outputs, smallest, way(slice(None)))
+            return Outcome(tuple(outputs), smallest, states)
+
+        # The kernel loads a row in the first stretch of instructions, and stores it in the last.
         buffer, columns = tuple(cells[:, part] for part in range(parts)), tuple(part.T for part in handed)
         least, result = np.empty(1), np.empty((parts, 1, stage.output_cells))
         for row in range(rows):
-            given, done = (stage.code_sizes, codes[row : row + 1], values[:, row : row + 1].copy()), 0
-            smallest[row] = 1
+            one_row, done, smallest[row] = slice(row, row + 1), 0, 1
+            start = stage.code_sizes, codes[one_row], values[:, one_row].copy()
             for stop, instruction in (*code.breaks, (len(code.instructions), None)):
-                runs = schedule.outputs[: 0 if instruction else None]
-                kernels.run_rows(*buffers, code.instructions[done:stop], code.pool, *given, runs, result, least)
-                given, done = (stage.code_sizes[:0], given[1], given[2][:, :, :0]), stop
+                end = (
+                    schedule.outputs[: 0 if instruction else None],
+                    result,
+                    least,
+                    None if instruction else way(one_row),
+                )
+                kernels.run_rows(*buffers, code.instructions[done:stop], code.pool, *start, *end)
+                start, done = (stage.code_sizes[:0], start[1], start[2][:, :, :0]), stop
                 if instruction:
                     written = run_whole(arithmetic, instruction, buffer, columns)
                     if instruction.checked and arithmetic.name == "linear":
-                        least = np.minimum(least, arithmetic.smallest(written))
+                        np.minimum(least, arithmetic.smallest(written), out=least)
                 smallest[row] = min(smallest[row], least[0])
             outputs[:, row] = result[:, 0]
-        return tuple(outputs), smallest
+        return Outcome(tuple(outputs), smallest, states)

@@ -1,16 +1,19 @@
 """Runs a stage with NumPy alone: one indexed sum a level, and a matrix product for each large step."""
 
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from contract.backends.arithmetic import Arithmetic, Number
+from contract.backends.choice import Choice, Tables, choose
 from contract.backends.dense import table_sizes, whole_instruction
+from contract.backends.evaluation import Outcome
 from contract.program.circuit import NONE
 from contract.program.levels import HANDED_PRODUCT, QUOTIENT, split
 from contract.program.patterns import Dense
 from contract.program.stage import FIRST_INPUT, ONE, ZERO, Instruction, Stage
+from contract.program.trace import TERMS
 
 MIN_DENSE = 2048
 """From this many operations on, a step is worth the dozen calls that a matrix product takes."""
@@ -65,16 +68,20 @@ def _tally(stage: Stage) -> _Tally:
     return stage.prepared["tally"]
 
 
-def numpy_seconds(stage: Stage, rows: int) -> float:
+def numpy_seconds(stage: Stage, rows: int, draws: int = 0) -> float:
     """A rough forecast, so that the choice of a machine does not depend on a clock."""
     calls, terms, whole_seconds = _tally(stage)
-    return 1e-4 + 5e-6 * calls + rows * (4e-9 * terms + whole_seconds)
+    return (
+        1e-4
+        + 5e-6 * (calls + 6 * len(stage.kept))
+        + rows * (4e-9 * (terms + 3 * draws * stage.draw_work) + whole_seconds)
+    )
 
 
-def numpy_bytes(stage: Stage) -> tuple[int, int]:
+def numpy_bytes(stage: Stage, draws: int = 0) -> tuple[int, int]:
     """What the tape takes, and each row apart from copies of whole steps."""
     terms = _tally(stage).terms
-    return 64 * terms, 8 * (stage.by_level.cells + 3 * terms)
+    return 64 * terms, 8 * (stage.by_level.cells + 3 * terms + (10 * draws * stage.trace.widest if stage.trace else 0))
 
 
 def _prepare(stage: Stage) -> list[_Group | Instruction]:
@@ -113,8 +120,8 @@ def run_whole(arithmetic: Arithmetic, instruction: Instruction, buffer: Number, 
 
 class NumpyMachine:
     def run(
-        self, arithmetic: Arithmetic, stage: Stage, codes: np.ndarray, inputs: Number, handed: Number
-    ) -> tuple[Number, np.ndarray]:
+        self, arithmetic: Arithmetic, stage: Stage, codes: np.ndarray, inputs: Number, handed: Number, noise: Any = None
+    ) -> Outcome:
         if "numpy" not in stage.prepared:
             stage.prepared["numpy"] = _prepare(stage), stage.by_level.output_cells()
         turns, outputs = stage.prepared["numpy"]
@@ -155,4 +162,16 @@ class NumpyMachine:
                     unchecked, waiting = [], 0
         if unchecked:
             smallest = np.minimum(smallest, arithmetic.smallest((np.concatenate(unchecked),)))
-        return tuple(part[outputs].T for part in buffer), smallest
+        states = _follow(arithmetic, stage, buffer, handed, noise) if stage.trace else None
+        return Outcome(tuple(part[outputs].T for part in buffer), smallest, states)
+
+
+def _follow(arithmetic: Arithmetic, stage: Stage, buffer: Number, handed: Number, noise: np.ndarray) -> np.ndarray:
+    assert stage.trace
+    (rows, draws, labels), trace = noise.shape, stage.trace
+    tables, row = Tables(buffer, handed, trace.terms, trace.ranks), np.repeat(np.arange(rows), draws)
+    states = np.zeros((labels + 1, rows * draws), np.int32)
+    for choice in map(Choice, trace.steps, trace.known, trace.chosen, stage.by_level.kept):
+        own = noise[:, :, choice.chosen[0, 0]].ravel()
+        states[choice.chosen[:, 0]] = choose(arithmetic, tables, choice.step[TERMS], choice, states, own, row)
+    return states[:labels].T.reshape(noise.shape)

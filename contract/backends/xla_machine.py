@@ -16,14 +16,16 @@ import numpy as np
 from jax import lax
 
 from contract.backends.arithmetic import Arithmetic, FirstAxis, Number, Wide
+from contract.backends.choice import Choice, Tables, choose
 from contract.backends.dense import table_sizes, whole_instruction
-from contract.backends.evaluation import Arguments, Evaluation, fast_arithmetic
+from contract.backends.evaluation import Arguments, Evaluation, Outcome, draws_of, fast_arithmetic
 from contract.engine import Engine
 from contract.program import Form
 from contract.program.circuit import NONE
 from contract.program.levels import HANDED_PRODUCT, QUOTIENT, Tape, split
 from contract.program.patterns import Dense
 from contract.program.stage import FIRST_INPUT, ONE, ZERO, Instruction, Stage
+from contract.program.trace import TERMS
 
 _MIN_DENSE = 1 << 14
 _MAX_SHAPES = 24
@@ -174,8 +176,8 @@ def _run_whole(arithmetic: Arithmetic, handed: Number, shape: Instruction, state
 
 class XlaMachine:
     def run(
-        self, arithmetic: Arithmetic, stage: Stage, codes: Any, inputs: Number, handed: Number
-    ) -> tuple[Number, Any]:
+        self, arithmetic: Arithmetic, stage: Stage, codes: Any, inputs: Number, handed: Number, noise: Any = None
+    ) -> Outcome:
         rows, dtype = len(codes), arithmetic.dtype
         key = "xla", rows.bit_length()
         if key not in stage.prepared:
@@ -199,7 +201,32 @@ class XlaMachine:
                 lambda state, turn: (lax.switch(turn[0], bodies, state, turn), None), state, turns.table
             )
         outputs = stage.by_level.output_cells()
-        return tuple(part[outputs].T for part in state[0]), state[1]
+        states = _follow(arithmetic, stage, state[0], handed, noise) if stage.trace else None
+        return Outcome(tuple(part[outputs].T for part in state[0]), state[1], states)
+
+
+def _follow(arithmetic: Arithmetic, stage: Stage, buffer: Number, handed: Number, noise: Any) -> Any:
+    """A scan over the choices, with one body for each power of four that their numbers of terms round up to."""
+    assert stage.trace
+    (rows, draws, labels), trace = noise.shape, stage.trace
+    states = jnp.zeros((labels + 1, rows * draws), np.int32)
+    tables, row = (
+        Tables(buffer, handed, jnp.asarray(trace.terms), jnp.asarray(trace.ranks)),
+        jnp.arange(rows).repeat(draws),
+    )
+    rounded = np.minimum(4 ** np.ceil(np.log2(trace.steps[:, TERMS]) / 2).astype(np.int64), trace.widest)
+    widths, which = np.unique(rounded, return_inverse=True)
+    bodies = [partial(choose, arithmetic, tables, width) for width in widths.tolist()]
+    by_label = noise.reshape(rows * draws, labels).T
+
+    def turn(states: Any, given: tuple[Any, Choice]) -> tuple[Any, None]:
+        labels = given[1].chosen[:, 0]
+        return states.at[labels].set(lax.switch(given[0], bodies, given[1], states, by_label[labels[0]], row)), None
+
+    if bodies:
+        choices = Choice(trace.steps, trace.known, trace.chosen, stage.by_level.kept)
+        states, _ = lax.scan(turn, states, (which.astype(np.int32), choices))
+    return states[:labels].T.reshape(noise.shape)
 
 
 def run_as_xla(engine: Engine, form: Form, arguments: Arguments) -> list[jax.Array]:
@@ -207,7 +234,10 @@ def run_as_xla(engine: Engine, form: Form, arguments: Arguments) -> list[jax.Arr
     dtype, rows, machine = arguments.shared.dtype, len(arguments.codes), XlaMachine()
     engine.check_memory(form, dtype, 1)
     program, footprint = engine.program(form, dtype), engine.footprint(form, dtype)
-    row_bytes = (8 * program.rows.by_level.cells + footprint.step + footprint.ports) * dtype.itemsize // 8
+    draws = draws_of(engine.network, arguments)
+    choices = 64 * draws * program.rows.trace.widest if program.rows.trace else 0
+    row_bytes = 8 * program.rows.by_level.cells + footprint.step + footprint.for_draws(draws).ports + choices
+    row_bytes = row_bytes * dtype.itemsize // 8
     room = min(footprint.spare(engine.memory_limit) // 2, _CHUNK_CELLS * dtype.itemsize)
     chunks = -(-rows // max(1, room // row_bytes))
     size = -(-rows // chunks)

@@ -1,7 +1,7 @@
 """From a contraction tree to a program of forward and adjoint steps, written once for every back end."""
 
 from contract.program.build import Program, build
-from contract.program.layout import Node, lay_out
+from contract.program.layout import Layout, lay_out
 from contract.program.network import Form, Network, Port, Source
 
-__all__ = ["Form", "Network", "Node", "Port", "Program", "Source", "build", "lay_out"]
+__all__ = ["Form", "Layout", "Network", "Port", "Program", "Source", "build", "lay_out"]

@@ -1,16 +1,16 @@
 """Writes the forward pass, the adjoint pass and their tangents as one program, for every back end and semiring."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from math import log2
 
 import numpy as np
 
 from contract.program.circuit import NONE, Circuit
-from contract.program.layout import Node, Step
+from contract.program.layout import Layout, Node, Step
 from contract.program.network import UNIT, Form, Network, Port, Slot, Source
 from contract.program.patterns import Dense, Pattern
 from contract.program.stage import Stage
+from contract.program.trace import Operand, Trace, build_trace
 from contract.semirings import Semiring
 
 _ARGUMENT_DRIFT = 14.0
@@ -36,19 +36,16 @@ class Program:
     exponent: int
     divisors: int
 
-    @cached_property
-    def results(self) -> Slot:
-        return self.form.hole or (Port.TARGETS,)
 
-
-def build(network: Network, nodes: list[Node], form: Form, *, range_bits: float) -> Program:
+def build(network: Network, layout: Layout, form: Form, *, range_bits: float) -> Program:
     """`range_bits` is how far a table's magnitude may be expected to drift before it is divided by its sum."""
-    return _Builder(network, nodes, form, range_bits).program()
+    return _Builder(network, layout, form, range_bits).program()
 
 
 class _Builder:
-    def __init__(self, network: Network, nodes: list[Node], form: Form, range_bits: float) -> None:
-        self.network, self.nodes, self.form, self.range_bits = network, nodes, form, range_bits
+    def __init__(self, network: Network, layout: Layout, form: Form, range_bits: float) -> None:
+        self.network, self.nodes, self.form, self.range_bits = network, layout.nodes, form, range_bits
+        self.layout = layout
         self.logarithmic = network.semiring is not Semiring.SUM
         self.circuit = circuit = Circuit()
         self.tables = {
@@ -74,13 +71,16 @@ class _Builder:
         self.forward()
         results = self.value() if self.form.is_value else self.derivative()
         divisors = list(self.divisors.values())
-        outputs = circuit.simplify([t if t == NONE else circuit.by_row(t) for t in divisors + results])
+        trace, kept = self.trace() if network.traced and self.form.is_value else (None, [])
+        outputs = circuit.simplify([t if t == NONE else circuit.by_row(t) for t in divisors + results] + kept)
+        outputs, kept = outputs[: len(outputs) - len(kept)], outputs[len(outputs) - len(kept) :]
         ports = self.form.hole or (Port.TARGETS,)
         sizes = [1] * len(divisors) + [size for port in ports for size in network.sizes(port)]
 
         by_row = [operation for operation in circuit.operations if not circuit.shared[operation.out]]
         once = [operation for operation in circuit.operations if circuit.shared[operation.out]]
-        handed = list(dict.fromkeys([circuit.one, *(x for _, _, x, _, _ in by_row if circuit.shared[x])]))
+        wanted = [circuit.one, *(operation.x for operation in by_row), *kept]
+        handed = [table for table in dict.fromkeys(wanted) if circuit.shared[table]]
         read = {table for operation in circuit.operations for table in operation[2:]}
         ones = [table for table in self.tables[Port.TARGETS] if table in read]
         exponents = [exponent for exponent, _ in network.magnitudes]
@@ -108,6 +108,8 @@ class _Builder:
             one=circuit.row_one,
             codes=self.tables[Port.CODES],
             handed=handed,
+            trace=trace,
+            kept=kept,
         )
         exponent = int(network.block_uses[Port.CONSTANT] @ np.array(exponents, np.int64))
         return Program(network, self.form, shared, rows, np.concatenate(constants), exponent, len(divisors))
@@ -168,6 +170,19 @@ class _Builder:
                 gradient = found.result() if found else NONE
                 gradients.append(circuit.multiply(table, gradient) if found and self.logarithmic else gradient)
         return gradients
+
+    def trace(self) -> tuple[Trace, list[int]]:
+        (nodes, scopes, stored), sizes = self.layout, self.network.tree.sizes
+        one, operands = Operand(self.circuit.one, ()), list(map(Operand, self.values, scopes, stored))
+        choices = [(root, one, root.scope) for root in operands[-1:]]
+        for node, scope in zip(reversed(nodes), reversed(scopes), strict=True):
+            if isinstance(node, Step):
+                summed = (label for label in dict.fromkeys(scopes[node.x] + scopes[node.y]) if label not in scope)
+                choices.append((operands[node.x], operands[node.y], tuple(summed)))
+        for scope, (port, block) in self.network.followers:
+            table = Operand(self.tables[port][block], tuple(label for label in scope if sizes[label] > 1))
+            choices.append((table, one, scope[-1:] if sizes[scope[-1]] > 1 else ()))
+        return build_trace(sizes, [choice for choice in choices if choice[2]])
 
     def value(self) -> list[int]:
         targets = self.gradient((Port.TARGETS,))

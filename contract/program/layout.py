@@ -60,18 +60,25 @@ class Step(NamedTuple):
 Node = Source | Step
 
 
-def lay_out(network: Network, *, sparse_memory: int) -> list[Node]:
-    """The nodes of the tree, depth first, so that a table is used while it is still in the cache; the root is last.
+class Layout(NamedTuple):
+    nodes: list[Node]
+    """Depth first, so that a table is used while it is still in the cache; the root is last."""
+    scopes: list[tuple[int, ...]]
+    stored: list[Support]
+    """The cells that each node's table keeps."""
 
-    Listing live terms may take up to `sparse_memory` bytes; with 0, every step is dense.
-    """
-    nodes, cells = _dense_nodes(network)
+
+def lay_out(network: Network, *, sparse_memory: int) -> Layout:
+    """Listing live terms may take up to `sparse_memory` bytes; with 0, every step is dense."""
+    nodes, scopes = _dense_nodes(network)
+    cells = [prod([network.tree.sizes[label] for label in scope]) for scope in scopes] if sparse_memory else []
+    stored: list[Support] = [None] * len(nodes)
     if 0 < sum(cells) * _BYTES_PER_CELL <= sparse_memory and not all(table.all() for table in network.constants):
-        return _sparse_nodes(nodes, cells, _live_cells(network, nodes), sparse_memory // _BYTES_PER_TERM)
-    return nodes
+        nodes, stored = _sparse_nodes(nodes, cells, _live_cells(network, nodes), sparse_memory // _BYTES_PER_TERM)
+    return Layout(nodes, scopes, stored)
 
 
-def _dense_nodes(network: Network) -> tuple[list[Node], list[int]]:
+def _dense_nodes(network: Network) -> tuple[list[Node], list[tuple[int, ...]]]:
     tree = network.tree
     sizes, leaves, presummed = tree.sizes, len(tree.inputs), tree.presummed
     # Labels that go soonest lie innermost in every intermediate, so all steps run through memory in one direction.
@@ -120,7 +127,7 @@ def _dense_nodes(network: Network) -> tuple[list[Node], list[int]]:
             done[pending.pop()] = merge(done[x], done[y], tuple(sorted(tree.scopes[top], key=rank.__getitem__)))
         else:
             pending += sorted((x, y))
-    return nodes, [prod([sizes[label] for label in scope]) for scope in scopes]
+    return nodes, scopes
 
 
 def _mask(support: Support, size: int) -> np.ndarray:
@@ -159,7 +166,9 @@ def _live_cells(network: Network, nodes: list[Node]) -> list[Support]:
     return live
 
 
-def _sparse_nodes(nodes: list[Node], cells: list[int], live: list[Support], max_terms: int) -> list[Node]:
+def _sparse_nodes(
+    nodes: list[Node], cells: list[int], live: list[Support], max_terms: int
+) -> tuple[list[Node], list[Support]]:
     @cache
     def candidates(step: Dense, x: Support, y: Support) -> int:
         return int(_count(step, x, y).sum(dtype=np.float64))
@@ -188,7 +197,7 @@ def _sparse_nodes(nodes: list[Node], cells: list[int], live: list[Support], max_
         assert isinstance(node, Step)
         tables = (_Table(cells[i], live[i], compact[i]) for i in (node.x, node.y, index))
         result[index] = node._replace(join=join(node.join.forward, *tables))
-    return result
+    return result, [support if keeps_few else None for support, keeps_few in zip(live, compact, strict=True)]
 
 
 class _Table(NamedTuple):

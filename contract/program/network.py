@@ -86,6 +86,12 @@ class Network:
     blocks: Mapping[Port, tuple[int, ...]]
     """The number of cells in each block of `CODES`, `SHARED`, `ROWS` and `TARGETS`."""
     constants: tuple[np.ndarray, ...] = ()
+    traced: bool = False
+    """Whether the result is a state for each label instead of the targets: the best assignment in the max semiring,
+    and a random one in the log semiring."""
+    followers: tuple[tuple[tuple[int, ...], Source], ...] = ()
+    """For a traced network, the scopes and sources of tables outside the tree that sum to one over their last label.
+    That label is drawn from the table alone, after those of the tree and of earlier followers."""
 
     def sizes(self, port: Port) -> tuple[int, ...]:
         if port is Port.WEIGHT:

@@ -11,6 +11,7 @@ import numpy as np
 
 from contract.program.circuit import NONE, Circuit, Operation
 from contract.program.patterns import Pattern
+from contract.program.trace import TERMS, Trace
 
 ZERO, ONE, FIRST_INPUT = 0, 1, 2
 """Every buffer starts with these two constants, then its inputs, then the vectors that its codes stand for."""
@@ -36,6 +37,8 @@ class Schedule(NamedTuple):
     cells: int
     outputs: np.ndarray
     """(runs, 2): position and size of each output; a position of `NONE` stands for zeros."""
+    kept: np.ndarray
+    """(choices, 2, 2): for x and y of each choice of the trace, its position and whether it is handed."""
 
     def output_cells(self) -> np.ndarray:
         starts, sizes = self.outputs.T
@@ -54,6 +57,9 @@ class Stage:
     codes: Sequence[int] = ()
     handed: Sequence[int] = ()
     """The shared stage's outputs."""
+    trace: Trace | None = None
+    kept: Sequence[int] = ()
+    """The tables that the trace reads."""
     prepared: dict = field(default_factory=dict, repr=False)
     """What each back end has made of this stage."""
 
@@ -88,6 +94,11 @@ class Stage:
         return sum(sizes[out] if pattern is None else pattern.operations for out, pattern, *_ in self.operations)
 
     @cached_property
+    def draw_work(self) -> int:
+        """The same for one assignment."""
+        return int(self.trace.steps[:, TERMS].sum()) + 8 * len(self.trace.steps) if self.trace else 0
+
+    @cached_property
     def depths(self) -> list[int]:
         depth: dict[int, int] = defaultdict(int)
         for out, _, x, y, base in self.operations:
@@ -113,7 +124,7 @@ class Stage:
         position = {NONE: NONE, self.one: ONE} | dict(zip(given, starts, strict=True))
         handed = dict(zip(self.handed, accumulate((sizes[table] for table in self.handed), initial=0), strict=False))
         last_read = {table: i for i, level in enumerate(levels) for operation in level for table in operation[2:]}
-        for table in (*position, *handed, *(table for table, _ in self.outputs)):
+        for table in (*position, *handed, *self.kept, *(table for table, _ in self.outputs)):
             last_read.pop(table, None)
         expiring = defaultdict(list)
         for table, i in last_read.items():
@@ -136,7 +147,8 @@ class Stage:
             for table in expiring.get(i, ()):
                 free[_room(sizes[table])].append(position[table])
         outputs = np.array([(position[table], size) for table, size in self.outputs], np.int64).reshape(-1, 2)
-        return Schedule(placed, end, outputs)
+        kept = [(handed[table], True) if table in handed else (position[table], False) for table in self.kept]
+        return Schedule(placed, end, outputs, np.array(kept, np.int32).reshape(-1, 2, 2))
 
 
 def _room(size: int) -> int:

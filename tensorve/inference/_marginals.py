@@ -13,7 +13,7 @@ from contract.program import Port
 from tensorve.inference.planning import Assembly, Options, Skeleton, check_model, needed_factors
 from tensorve.inference.plans import Plan
 from tensorve.inference.posterior import Posterior
-from tensorve.inference.question import Question, evaluate_once, general_skeleton
+from tensorve.inference.question import Question, ask, evaluate_once, general_skeleton
 from tensorve.inference.restriction import impossible
 from tensorve.inference.targets import Targets, TargetsLike, target_keys
 from tensorve.model import Model
@@ -67,8 +67,7 @@ def plan(
     """The plan that `marginals` follows for these arguments, without running it."""
     check_model(model)
     scopes = Targets(model, target_keys(model, targets)).scopes
-    weights = evidence_weights(model, evidence, likelihoods)
-    return Question(model, scopes, weights, Options(optimize, memory_limit, max_operations)).plan()
+    return ask(model, scopes, evidence, likelihoods, Options(optimize, memory_limit, max_operations)).plan()
 
 
 class _Regular:
@@ -88,6 +87,7 @@ class _Regular:
         asked = [variable for scope in layout.scopes for variable in scope] if layout is not self.everything else None
         if asked is not None and any(len(scope) != 1 for scope in layout.scopes):
             return None
+        model, own = options.working_model(model), model
         factors = range(len(model.factors)) if asked is None else needed_factors(model, [*asked, *weights])
         skeleton = general_skeleton(model, factors, (), options)
         if skeleton is None:
@@ -97,7 +97,7 @@ class _Regular:
         if self.questions <= 1 + min(8, skeleton.tree.operations // (3000 * len(model.factors) + 1)):
             return None
 
-        codes, soft = np.full(len(model.variables), -1, np.int32), False
+        codes, soft = np.full(len(own.variables), -1, np.int32), False
         for variable, vector in weights.items():
             values = vector.tolist()
             if 1 in values and values.count(0) == len(values) - 1:
@@ -123,7 +123,7 @@ class _Regular:
 
     def _engine(self, model: Model, skeleton: Skeleton, soft: bool) -> Engine:
         assembly = Assembly(model, skeleton, Options())
-        for variable, size in enumerate(model.sizes):
+        for variable, size in enumerate(self.everything.sizes):
             for port in (Port.CODES, Port.ROWS)[: 1 + soft]:
                 assembly.vector(variable, assembly.block(port, size))
         tables = {position: assembly.constant(factor.values) for position, factor in enumerate(model.factors)}

@@ -128,7 +128,7 @@ def as_array(values: Any) -> Array:
         return jnp.asarray(values)
 
 
-def read_codes(model: Model, observed: Sequence[str], sizes: np.ndarray, codes: Any) -> Array:
+def read_codes(observed: Sequence[str], sizes: np.ndarray, codes: Any) -> Array:
     """Checks the range too, unless the codes are being traced."""
     try:
         codes = codes if is_jax(codes) else as_array(codes)

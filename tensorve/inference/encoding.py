@@ -1,4 +1,4 @@
-"""Cases given by their labels, as the integer codes that a compiled query takes."""
+"""Cases given by their labels, as the integer codes that a compiled query takes, and back."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tensorve.errors import EvidenceError
+from tensorve.inference.arguments import read_codes
 from tensorve.io.frames import encode_frame, is_frame
 from tensorve.model import Model
 from tensorve.model.evidence import state_code, variable_position
@@ -59,3 +60,11 @@ def _unusual(model: Model, columns: Mapping[str, Any], name: str, label: Any, pl
         return state_code(model, name, label)
     except EvidenceError as error:
         raise EvidenceError(f"{place}{error}") from None
+
+
+def decode(model: Model, codes: Any) -> np.ndarray:
+    codes = read_codes(model.variables, np.array(model.sizes), np.asarray(codes))
+    labels = np.empty(codes.shape, object)
+    for column, own in enumerate(model.states.values()):
+        labels[..., column] = np.array([*own, None], object)[codes[..., column]]
+    return labels

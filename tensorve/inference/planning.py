@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,31 @@ class Options:
     def ceiling(self) -> int:
         return positive_limit("max_operations", self.max_operations, MAX_OPERATIONS)
 
+    def __post_init__(self) -> None:
+        if isinstance(self.optimize, Iterable) and not isinstance(self.optimize, str) and not callable(self.optimize):
+            object.__setattr__(self, "optimize", tuple(self.optimize))
+
+    @property
+    def is_path(self) -> bool:
+        return isinstance(self.optimize, tuple) and not all(isinstance(step, str) for step in self.optimize)
+
+    def working_model(self, model: Model, *, maximise: bool = False) -> Model:
+        """Noisy factors stay decomposed, unless their helpers would be maximised or a path names them as a whole."""
+        whole = self.is_path or (isinstance(self.optimize, Plan) and not self.optimize.helpers)
+        return model.written_out if maximise or whole else model.decomposed
+
+    def as_order(self, model: Model) -> Any:
+        """`optimize` as the planner takes it, where a path or a plan can serve only by its order."""
+        optimize = self.optimize
+        if isinstance(optimize, Plan):
+            optimize = tuple(optimize.order)
+        elif self.is_path:
+            return Order(Tree.from_path(model.scopes, (), model.sizes, optimize).order)
+        try:
+            return Order(positions_of(model, optimize, "name")) if isinstance(optimize, tuple) else optimize
+        except ModelError as error:
+            raise PathError(f"The elimination order is not valid. {error}") from None
+
 
 def check_model(model: Any) -> None:
     if not isinstance(model, Model):
@@ -55,6 +81,14 @@ def needed_factors(model: Model, variables: Iterable[int]) -> tuple[int, ...]:
                 seen.add(parent)
                 pending.append(parent)
     return tuple(sorted([model.cpt_positions[variable] for variable in seen]))
+
+
+def following_factors(model: Model, needed: Iterable[int]) -> list[int]:
+    """The positions of the pruned factors, parents first: a sample can draw their children from these alone."""
+    if not isinstance(model, BayesianNetwork):
+        return []
+    kept = set(needed)
+    return [position for v in model.topological_order if (position := model.cpt_positions[v]) not in kept]
 
 
 @dataclass(frozen=True)
@@ -94,23 +128,18 @@ def find_skeleton(
     runs: float,
 ) -> Skeleton:
     """`sizes` are the numbers of states that the evidence leaves; `runs` is how often the tree will be paid for."""
-    optimize = options.optimize
-    if isinstance(optimize, Plan):
-        optimize.check_fits(model)
-        if set(factors) <= set(optimize.factors):
-            return Skeleton(optimize.factors, optimize.tree).cut_to(factors, joints, sizes)
-        optimize = optimize.order
-    if isinstance(optimize, Iterable) and not isinstance(optimize, str) and not callable(optimize):
-        steps = list(optimize)
-        if not all(isinstance(step, str) for step in steps):
-            whole = Tree.from_path(model.scopes, (), sizes, steps)
-            return Skeleton(tuple(range(len(model.factors))), whole).cut_to(factors, joints, sizes)
-        try:
-            optimize = Order(positions_of(model, steps, "name"))
-        except ModelError as error:
-            raise PathError(f"The elimination order is not valid. {error}") from None
+    plan = options.optimize
+    # A plan over a noisy factor's helpers serves the model with that factor written out by its order alone.
+    if isinstance(plan, Plan) and not (plan.helpers and plan.variables[: -plan.helpers] == model.variables):
+        plan.check_fits(model)
+        if set(factors) <= set(plan.factors):
+            return Skeleton(plan.factors, plan.tree).cut_to(factors, joints, sizes)
+    if options.is_path:
+        whole = Tree.from_path(model.scopes, (), sizes, options.optimize)
+        return Skeleton(tuple(range(len(model.factors))), whole).cut_to(factors, joints, sizes)
     inputs = (*(model.scopes[position] for position in factors), *joints)
-    return Skeleton(factors, find_tree(inputs, (), sizes, optimize, runs=runs, max_operations=options.ceiling))
+    tree = find_tree(inputs, (), sizes, options.as_order(model), runs=runs, max_operations=options.ceiling)
+    return Skeleton(factors, tree)
 
 
 class Assembly:
@@ -136,13 +165,21 @@ class Assembly:
         self._vectors.append(((variable,), source))
 
     def engine(
-        self, tables: Mapping[int, Source], targets: Sequence[Scope], semiring: Semiring = Semiring.LOG, **traits: bool
+        self,
+        tables: Mapping[int, Source],
+        targets: Sequence[Scope],
+        semiring: Semiring = Semiring.LOG,
+        followers: Sequence[int] | None = None,
+        **traits: bool,
     ) -> Engine:
-        """`tables` has the source of each factor by its position. The joint `targets` are those of the skeleton."""
+        """`tables` has the source of each factor by its position. The joint `targets` are those of the skeleton.
+
+        With `followers`, even none, the network is traced.
+        """
         tree, options = self.skeleton.tree, self.options
         sources, extras = [tables[position] for position in self.skeleton.factors], list(self._vectors)
         for scope in targets:
-            source = self.block(Port.TARGETS, int(np.prod([tree.sizes[v] for v in scope], dtype=object)))
+            source = self.block(Port.TARGETS, prod([tree.sizes[v] for v in scope]))
             if len(scope) > 1:
                 sources.append(source)
             else:
@@ -160,12 +197,14 @@ class Assembly:
             (*sources, *(source for _, source in extras)),
             {port: tuple(blocks) for port, blocks in self._blocks.items()},
             tuple(table for _, table in self._constants.values()),
+            traced=followers is not None,
+            followers=tuple((self.model.scopes[position], tables[position]) for position in followers or ()),
         )
         limits: dict[str, Any] = {"memory_limit": options.memory_limit, "max_operations": options.max_operations}
         return Engine(network, **limits, reorder=options.automatic, **traits)
 
 
-def plan_of(model: Model, skeleton: Skeleton, engine: Engine) -> Plan:
+def plan_of(model: Model, options: Options, skeleton: Skeleton, engine: Engine) -> Plan:
     """The engine has the last word on the tree, since slicing may change it."""
     tree, run = skeleton.tree, engine.network.tree
     if run.sliced != tree.sliced:
@@ -173,4 +212,7 @@ def plan_of(model: Model, skeleton: Skeleton, engine: Engine) -> Plan:
         present = {label for scope in tree.inputs for label in scope}
         sliced = tuple(label for label in run.sliced if label in present)
         tree = replace(relabelled(run, leaves, tree.inputs, tree.sizes), sliced=sliced)
-    return Plan(model.variables, model.sizes, model.scopes, skeleton.factors, tree, engine.footprint(Form()).one_row())
+    work, peak = options.working_model(model), engine.footprint(Form()).one_row()
+    return Plan(
+        work.variables, work.sizes, work.scopes, skeleton.factors, tree, peak, len(work.sizes) - len(model.sizes)
+    )

@@ -30,6 +30,7 @@ class Plan:
     Attributes:
         tree: The contraction; its leaves are the factors at the positions `factors`, then the joint targets.
         peak_memory: The working bytes of one row. See `Query.peak_memory` for a batch.
+        helpers: How many of the last variables, and of the last factors, only decompose noisy factors.
     """
 
     variables: tuple[str, ...]
@@ -38,16 +39,20 @@ class Plan:
     factors: tuple[int, ...]
     tree: Tree
     peak_memory: int
+    helpers: int = 0
 
     @property
     def order(self) -> list[str]:
         """The variables, as they are summed out."""
-        return [self.variables[label] for label in self.tree.order]
+        return self._named(self.tree.order)
 
     @property
     def sliced(self) -> list[str]:
         """The variables whose states are taken one at a time, to stay under the memory limit."""
-        return [self.variables[label] for label in self.tree.sliced]
+        return self._named(self.tree.sliced)
+
+    def _named(self, labels: Scope) -> list[str]:
+        return [self.variables[label] for label in labels if label < len(self.variables) - self.helpers]
 
     @cached_property
     def path(self) -> list[tuple[int, ...]]:
@@ -56,7 +61,9 @@ class Plan:
         pruned = [position for position in range(len(self.scopes)) if position not in kept]
         tree = attach(replace(self.tree, sliced=()), [self.scopes[position] for position in pruned])
         joints = len(self.tree.inputs) - len(kept)
-        return list(relabelled(tree, [*self.factors, *[None] * joints, *pruned], self.scopes, tree.sizes).path)
+        own = len(self.scopes) - self.helpers
+        leaves = [position if position < own else None for position in (*self.factors, *[own] * joints, *pruned)]
+        return list(relabelled(tree, leaves, self.scopes[:own], tree.sizes).path)
 
     @property
     def width(self) -> int:
@@ -90,13 +97,15 @@ class Plan:
             "largest table": f"{readable_count(self.largest)} cells",
             "peak memory": f"{readable_bytes(self.peak_memory)} for one row",
         }
-        if self.sliced:
-            rows["slices"] = f"{readable_count(self.slices)}, over {some(self.sliced)}"
-        title = f"Plan for {len(self.factors):,} of {len(self.scopes):,} factors"
+        if self.slices > 1:
+            rows["slices"] = f"{readable_count(self.slices)}, over {some(self.sliced) or 'parts of noisy factors'}"
+        own = len(self.scopes) - self.helpers
+        title = f"Plan for {sum(position < own for position in self.factors):,} of {own:,} factors"
         return "\n".join([title, *(f"  {name:<14}{value}" for name, value in rows.items())])
 
     def check_fits(self, model: Model) -> None:
         """Raises `PathError` with the first difference if this plan was made for another model."""
+        model = model.decomposed if self.helpers else model
         if (self.variables, self.sizes, self.scopes) == (model.variables, model.sizes, model.scopes):
             return
 
@@ -130,7 +139,7 @@ class Plan:
             "merges": self.tree.merges,
             "sliced": self.tree.sliced,
             "peak_memory": self.peak_memory,
-        }
+        } | ({"helpers": self.helpers} if self.helpers else {})
         return json.dumps({"format": FORMAT, "version": VERSION, **body}) + "\n"
 
     @classmethod
@@ -162,7 +171,8 @@ class Plan:
             raise ValueError("its lists of variables, sizes and factors do not agree.")
         inputs = (*(scopes[position] for position in factors), *map(_counts, saved["joint_targets"]))
         tree = Tree(inputs, (), left, tuple(map(_counts, saved["merges"])), _counts(saved["sliced"]))  # type: ignore[arg-type]
-        return cls(variables, sizes, scopes, factors, tree, *_counts([saved["peak_memory"]]))
+        helpers = _counts([saved.get("helpers", 0)], min(len(variables), len(scopes)) + 1)
+        return cls(variables, sizes, scopes, factors, tree, *_counts([saved["peak_memory"]]), *helpers)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes JSON. The file appears whole or not at all."""

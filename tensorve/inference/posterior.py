@@ -109,6 +109,11 @@ class Posterior(Mapping[Target, Array]):
 
     __eq__, __hash__ = object.__eq__, object.__hash__
 
+    def _repr_html_(self) -> str:
+        from tensorve.notebook import posterior_html
+
+        return posterior_html(self)
+
     def __repr__(self) -> str:
         if not isinstance(self.log_evidence, float):
             return f"<Posterior: {len(self)} targets, batch shape {getattr(self.log_evidence, 'shape', '?')}>"

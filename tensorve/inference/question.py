@@ -2,20 +2,25 @@
 
 from collections.abc import Mapping, Sequence
 from math import prod
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from contract.assignment import assign
 from contract.backends.base import Backend
 from contract.engine import Engine
 from contract.planning import find_tree
+from contract.program import Port
 from contract.semirings import Semiring
 from contract.value import Value, evaluate
 from tensorve.inference.planning import (
     Assembly,
     Options,
     Skeleton,
+    check_model,
     find_skeleton,
+    following_factors,
     joint_scopes,
     needed_factors,
     plan_of,
@@ -23,6 +28,7 @@ from tensorve.inference.planning import (
 from tensorve.inference.plans import Plan, Scope
 from tensorve.inference.restriction import Restriction, impossible
 from tensorve.model import Model
+from tensorve.model.evidence import evidence_weights
 
 _RUNS = 3
 """A forward and an adjoint pass cost about three times the tree's operations."""
@@ -51,34 +57,75 @@ def general_skeleton(
     return _general[model]
 
 
+def ask(
+    model: Model, targets: Sequence[Scope], evidence: Any, likelihoods: Any, options: Options, **kind: Any
+) -> "Question":
+    """For evidence by name and label."""
+    check_model(model)
+    return Question(model, targets, evidence_weights(model, evidence, likelihoods), options, **kind)
+
+
 class Question:
-    """`evidence` holds weights by variable position, and `targets` the scopes whose posteriors are wanted."""
+    """`evidence` holds weights by variable position, and `targets` the scopes whose posteriors are wanted.
+
+    To `maximise`, nothing can be pruned. To `follow` is to keep the pruned tables at hand, for drawing samples.
+    """
 
     def __init__(
-        self, model: Model, targets: Sequence[Scope], evidence: Mapping[int, np.ndarray], options: Options
+        self,
+        model: Model,
+        targets: Sequence[Scope],
+        evidence: Mapping[int, np.ndarray],
+        options: Options,
+        *,
+        maximise: bool = False,
+        follow: bool = False,
+        runs: float = _RUNS,
     ) -> None:
         self.model, self.targets, self.options = model, targets, options
-        factors = needed_factors(model, [*evidence, *(variable for scope in targets for variable in scope)])
-        joints = joint_scopes(targets)
-        self.restriction = Restriction(model, factors, evidence)
-        if general := general_skeleton(model, factors, joints, options):
+        self.work = work = options.working_model(model, maximise=maximise)
+        asked = range(len(work.sizes)) if maximise else [*evidence, *(v for scope in targets for v in scope)]
+        factors, joints = needed_factors(work, asked), joint_scopes(targets)
+        self.followers = following_factors(work, factors) if follow else []
+        self.restriction = Restriction(work, [*factors, *self.followers], evidence)
+        if general := general_skeleton(work, factors, joints, options):
             self.skeleton = general.cut_to(factors, joints, self.restriction.sizes)
         else:
             self.restriction.follow_zeros()
-            self.skeleton = find_skeleton(model, factors, joints, self.restriction.sizes, options, _RUNS)
+            self.skeleton = find_skeleton(work, factors, joints, self.restriction.sizes, options, runs)
         sizes = self.skeleton.tree.sizes
         self._certain = [len(scope) == 1 and sizes[scope[0]] == 1 for scope in targets]
 
-    def engine(self, semiring: Semiring = Semiring.LOG) -> Engine:
-        assembly = Assembly(self.model, self.skeleton, self.options)
+    def engine(
+        self, semiring: Semiring = Semiring.LOG, *, traced: bool = False, masked: bool = False, reused: bool = False
+    ) -> Engine:
+        """If `masked`, it takes logarithms for each row and each variable that has several states left."""
+        assembly = Assembly(self.work, self.skeleton, self.options)
         tables = {position: assembly.constant(table) for position, table in self.restriction.tables.items()}
         for variable, weights in self.restriction.weights.items():
             assembly.vector(variable, assembly.constant(weights))
+        for variable, size in enumerate(self.skeleton.tree.sizes if masked else ()):
+            if size > 1:
+                assembly.vector(variable, assembly.block(Port.ROWS, size))
         uncertain = [scope for scope, certain in zip(self.targets, self._certain, strict=True) if not certain]
-        return assembly.engine(tables, uncertain, semiring)
+        return assembly.engine(
+            tables, [] if traced else uncertain, semiring, self.followers if traced else None, reused=reused
+        )
 
     def plan(self) -> Plan:
-        return plan_of(self.model, self.skeleton, self.engine())
+        return plan_of(self.model, self.options, self.skeleton, self.engine())
+
+    def assignments(
+        self, engine: Engine, noise: np.ndarray, masks: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """For a traced engine and noise (rows, draws, columns): log Z by row, and codes (rows * draws, variables)."""
+        nothing = np.zeros((len(noise), 0), np.int32)
+        whole, part, states = assign(
+            engine, Backend(), nothing, np.zeros(0), nothing if masks is None else masks, noise
+        )
+        if not part[0] > -np.inf:
+            raise impossible(self.model, self.restriction.evidence)
+        return whole + part, self.restriction.restore(states.reshape(prod(states.shape[:2]), states.shape[2]))
 
     def answer(self, semiring: Semiring = Semiring.LOG) -> tuple[float, np.ndarray]:
         """log Z, and the packed targets over all their states."""

@@ -55,6 +55,12 @@ class Restriction:
     def codes(self, variable: int) -> np.ndarray:
         return self.states[variable] if variable in self.states else np.arange(self.model.sizes[variable])
 
+    def restore(self, states: np.ndarray) -> np.ndarray:
+        """Turns assignments (draws, variables) over the states that are left into the model's codes, in place."""
+        for variable, codes in self.states.items():
+            states[:, variable] = codes[states[:, variable]] if len(codes) > 1 else codes[0]
+        return states
+
     def _keep(self, variable: int, allowed: np.ndarray) -> bool:
         """Whether any state went."""
         (left,) = allowed.nonzero()

@@ -60,6 +60,11 @@ class Targets:
             names = suggest(key, map(str, self.index))
             raise UnknownTargetError(f"{key!r} is not among the targets of this question. {names}") from None
 
+    def split(self, cells: Any) -> dict[Target, Any]:
+        """An array (..., cells) as one array for each target."""
+        places = zip(self.index, self.starts, self.sizes, self.shapes, strict=True)
+        return {key: cells[..., at : at + size].reshape(cells.shape[:-1] + shape) for key, at, size, shape in places}
+
     def __eq__(self, other: object) -> bool:
         return self is other or (isinstance(other, Targets) and self._identity == other._identity)
 

@@ -2,6 +2,7 @@
 
 from tensorve.model.examples import EXAMPLES, example
 from tensorve.model.factor import Factor
+from tensorve.model.intervention import do
 from tensorve.model.networks import BayesianNetwork, MarkovNetwork, Model
 from tensorve.model.noisy import NoisyMax, noisy_max, noisy_or
 from tensorve.model.padding import pad_chain
@@ -16,6 +17,7 @@ __all__ = [
     "NoisyMax",
     "chain",
     "copies",
+    "do",
     "example",
     "noisy_max",
     "noisy_or",

@@ -77,7 +77,7 @@ class NoisyMax(Factor):
         if prod(self.shape) > MAX_TABLE_CELLS or len(self.shape) > 64:
             raise TooLargeError(
                 f"The noisy table of {self.variables[-1]!r} would have {readable_count(prod(self.shape))} entries over "
-                f"{len(self.shape)} variables when written out, and the limit is {readable_count(MAX_TABLE_CELLS)} over "
+                f"{len(self.shape)} variables when written out, and the limit is {MAX_TABLE_CELLS:,} over "
                 "64. Marginals, gradients and samples do not need that."
             )
         combine = self._most_severe()

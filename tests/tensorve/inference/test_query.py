@@ -7,13 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import tensorve as tv
-from tests.oracle import joint, marginal, random_model
-
-
-def random_codes(model, names, rows, seed, share=0.4):
-    rng = np.random.default_rng(seed)
-    codes = rng.integers([len(model.states[name]) for name in names], size=(rows, len(names)))
-    return np.where(rng.random(codes.shape) < share, codes, -1)
+from tests.oracle import joint, marginal, random_codes, random_model, row_evidence
 
 
 @pytest.mark.parametrize("kind", ["bayesian", "markov"])
@@ -27,8 +21,7 @@ def test_each_row_agrees_with_enumeration(kind, setting):
         weights = np.random.default_rng(seed).random((19, model.sizes[-1]))
         out = jax.tree.map(np.asarray, setting.call(query, codes, {names[-1]: np.log(weights)}))
         for row, case in enumerate(codes):
-            evidence = {n: model.states[n][code] for n, code in zip(query.observed, case, strict=True) if code >= 0}
-            table = joint(model, evidence, {names[-1]: weights[row]})
+            table = joint(model, row_evidence(query, case), {names[-1]: weights[row]})
             assert out.possible[row] == (table.sum() > 0)
             expected = np.log(table.sum()) if table.sum() else -np.inf
             assert_allclose(out.log_evidence[row], expected, atol=setting.tolerance)
