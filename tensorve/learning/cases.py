@@ -38,7 +38,10 @@ def joined(parts: Iterable[Rows]) -> Rows:
 
 @dataclass(frozen=True)
 class Cases:
-    """The caller's arrays are never copied whole, so they may be mapped from a file."""
+    """The caller's arrays are never copied whole, so they may be mapped from a file.
+
+    `model` has its noisy factors decomposed. Their inner variables come last, and are missing in every row.
+    """
 
     model: Model
     codes: np.ndarray
@@ -51,13 +54,15 @@ class Cases:
     def chunks(self) -> Iterator[tuple[np.ndarray, Rows]]:
         """The rows that count, with their positions in the data."""
         dtype = np.min_scalar_type(-1 - max(self.model.sizes))
-        for part in _slices(*self.codes.shape):
+        for part in _slices(len(self.codes), len(self.model.sizes)):
             weights = self.weights[part].astype(np.float64)
             first, last = np.searchsorted(self.skipped, [part.start, part.stop])
             weights[self.skipped[first:last] - part.start] = 0
             used = np.flatnonzero(weights)
             if len(used):
-                yield part.start + used, Rows(np.asarray(self.codes[part], dtype), weights).take(used)
+                codes = np.full((len(used), len(self.model.sizes)), -1, dtype)
+                codes[:, : self.codes.shape[1]] = self.codes[part][used]
+                yield part.start + used, Rows(codes, weights[used])
 
 
 def read_cases(model: Model, data: Any, weights: Any) -> Cases:
@@ -66,7 +71,8 @@ def read_cases(model: Model, data: Any, weights: Any) -> Cases:
         raise EvidenceError("The data is empty. Give at least one row.")
     if isinstance(weights, str):
         weights = _weight_column(data, weights)
-    return Cases(model, codes, np.broadcast_to(1.0, len(codes)) if weights is None else _checked(weights, len(codes)))
+    weights = np.broadcast_to(1.0, len(codes)) if weights is None else _checked(weights, len(codes))
+    return Cases(model.decomposed, codes, weights)
 
 
 def _slices(rows: int, columns: int) -> Iterator[slice]:

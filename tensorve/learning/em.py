@@ -18,6 +18,7 @@ from tensorve.learning.counts import Counter, Tables, weighted_sum
 from tensorve.learning.start import without_symmetry, without_zeros
 from tensorve.model import BayesianNetwork, Factor, Model
 from tensorve.model.factor import freeze, real_array
+from tensorve.model.noisy import NoisyMax
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -97,7 +98,7 @@ def fit(
 
     with Progress("Fitting", max_iterations + 1, enabled=progress) as bar:
         counter = Counter(cases, own, options)
-        tables = without_symmetry(model, own, counter.observed, counter.relevant, np.random.default_rng(seed))
+        tables = without_symmetry(cases.model, own, counter.observed, counter.relevant, np.random.default_rng(seed))
         counts, likelihood = counter(tables, bar.advance)
         if likelihood == -np.inf:
             widest = tables if keep_zeros else without_zeros(tables)
@@ -142,13 +143,13 @@ def _with_tables(model: Model, tables: Tables) -> BayesianNetwork:
 
 def _learned_tables(model: Model, fixed: str | Iterable[str]) -> Tables:
     held = set(_table_names(model, [fixed] if isinstance(fixed, str) else fixed, "fixed"))
-    return {str(f.name): f.values for f in model.factors if type(f) is Factor and f.name not in held}
+    return {str(f.name): f.values for f in model.factors if not isinstance(f, NoisyMax) and f.name not in held}
 
 
 def _table_names(model: Model, names: Iterable[str], argument: str) -> list[str]:
     if not isinstance(names, Iterable):
         raise ModelError(f"{argument} must list the names of tables, not be {names!r}.")
-    known, names = dict.fromkeys(str(factor.name) for factor in model.factors), list(names)
+    known, names = dict.fromkeys([*model.tables, *(str(factor.name) for factor in model.factors)]), list(names)
     for name in names:
         if name not in known:
             raise ModelError(f"{argument} names {name!r}, which is not a table of the model. {suggest(name, known)}")

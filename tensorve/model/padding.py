@@ -6,6 +6,7 @@ only that state after the end and only the others before it. Each real assignmen
 of weight 1, so log Z, the marginals and their derivatives are those of the shorter chain.
 """
 
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -24,8 +25,8 @@ def pad_chain(
 ) -> tuple[Any, dict[str, Any]]:
     """The inputs of a query on `chain(..., kind="markov", padding=True)`, from those over the k real states.
 
-    It takes NumPy or JAX arrays, and can be traced and differentiated. If the chain has an emission table, give its
-    observed variable the code -1 past the end of each sequence.
+    It takes NumPy, JAX or PyTorch arrays, and can be traced and differentiated. If the chain has an emission table,
+    give its observed variable the code -1 past the end of each sequence.
 
     Args:
         log_likelihoods: Shape (..., n, k). What it holds past the end of a sequence is ignored, even NaN.
@@ -35,16 +36,20 @@ def pad_chain(
     Returns:
         Log-likelihoods of shape (..., n, k + 1), and the log tables with k + 1 in place of k. The new state is last.
     """
+    lengths = lengths.tolist() if _is_tensor(lengths) else lengths
     xp = _namespace(log_likelihoods, lengths)
-    scores = xp.asarray(log_likelihoods)
+    scores = _as_array(xp, log_likelihoods)
     if scores.ndim < 2:
         raise EvidenceError(f"The log-likelihoods of a chain have shape (..., steps, states), not {scores.shape}.")
     *batch, n, k = scores.shape
-    _check_lengths(_namespace(lengths).asarray(lengths), tuple(batch), n)
+    steps = _namespace(lengths)
+    lengths = steps.asarray(lengths)
+    _check_lengths(lengths, tuple(batch), n)
     # Ranks are made equal by hand, since JAX can be set to refuse to promote them.
-    ends = xp.asarray(lengths)[..., None, None]
+    ends = lengths[..., None, None]
     rank = max(scores.ndim, ends.ndim)
-    real = _with_rank(xp.arange(n)[:, None], rank) < _with_rank(ends, rank)
+    real = _with_rank(steps.arange(n)[:, None], rank) < _with_rank(ends, rank)
+    real = xp.as_tensor(real, device=scores.device) if _is_tensor(scores) else real
     scores = xp.where(real, _with_rank(scores, rank), -np.inf)
     gate = xp.where(real, -np.inf, xp.zeros_like(scores[..., :1]))
     tables = {name: _pad_log_table(name, table, k) for name, table in (log_tables or {}).items()}
@@ -60,7 +65,7 @@ def _pad_log_table(name: str, table: Any, k: int) -> Any:
     if name not in _LAYOUT:
         raise ModelError(f"A chain has no table {name!r}. {suggest(name, _LAYOUT)}")
     xp = _namespace(table)
-    table = xp.asarray(table) * 1.0
+    table = _as_array(xp, table) * 1.0
     rank, axes = _LAYOUT[name]
     if table.ndim < rank or any(table.shape[axis] != k for axis in axes):
         expected = ", ".join(str(k) if axis in axes else "m" for axis in range(-rank, 0))
@@ -74,10 +79,12 @@ def _pad_log_table(name: str, table: Any, k: int) -> Any:
 def _extend(xp: Any, name: str, table: Any, one: float, zero: float) -> Any:
     if name == "emission":
         # The padding state emits only the first symbol, so that summing over an unobserved one gives exactly 1.
-        row = xp.asarray([one] + [zero] * (table.shape[-1] - 1), dtype=table.dtype)
-        return xp.concat([table, xp.broadcast_to(row, table[..., :1, :].shape)], axis=-2)
-    _, axes = _LAYOUT[name]
-    return xp.pad(table, [(0, int(axis in axes)) for axis in range(-table.ndim, 0)], constant_values=one)
+        row = xp.concat([xp.full_like(table[..., :1, :1], one), xp.full_like(table[..., :1, 1:], zero)], axis=-1)
+        return xp.concat([table, row], axis=-2)
+    for axis in _LAYOUT[name][1]:
+        edge = table[..., :1] if axis == -1 else table[..., :1, :]
+        table = xp.concat([table, xp.full_like(edge, one)], axis=axis)
+    return table
 
 
 def _with_rank(array: Any, rank: int) -> Any:
@@ -95,9 +102,20 @@ def _check_lengths(lengths: Any, batch: tuple[int, ...], n: int) -> None:
         raise EvidenceError(f"A sequence has length {outside[0]}; expected 0 to {n}, the chain's number of steps.")
 
 
+def _is_tensor(array: Any) -> bool:
+    return isinstance(array, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def _as_array(xp: Any, values: Any) -> Any:
+    """Some versions of `torch.asarray` detach a tensor."""
+    return values if _is_tensor(values) else xp.asarray(values)
+
+
 def _namespace(*arrays: Any) -> Any:
-    """The module of the first array that is not NumPy's, or else NumPy. JAX is thus used without being imported."""
+    """The module of the first array that is not NumPy's, or else NumPy. No other library needs importing here."""
     for array in arrays:
+        if _is_tensor(array):
+            return sys.modules["torch"]
         if hasattr(array, "__array_namespace__") and not isinstance(array, np.ndarray | np.generic):
             return array.__array_namespace__()
     return np

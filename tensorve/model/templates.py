@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from tensorve.errors import ModelError, suggest
 from tensorve.model.factor import Factor, freeze
 from tensorve.model.networks import BayesianNetwork, MarkovNetwork, Model, factor_tuple, state_labels
+from tensorve.model.noisy import NoisyMax
 from tensorve.model.padding import PADDING_LABEL, pad_weights
 
 _PREVIOUS = "[t-1]"
@@ -139,7 +140,7 @@ def _transition_slice(first: Model, factors: tuple[Factor, ...], moving: list[st
     """The factors of a later slice, complete and named."""
     bayesian = isinstance(first, BayesianNetwork)
     allowed = dict.fromkeys([*first.variables, *(name + _PREVIOUS for name in moving)])
-    taken = {factor.name for factor in factors} | first.tables.keys()
+    taken = {factor.name for factor in (*factors, *first.factors)}
     children = set(moving)
     named = []
     for position, factor in enumerate(factors):
@@ -160,7 +161,7 @@ def _transition_slice(first: Model, factors: tuple[Factor, ...], moving: list[st
                 f"The transition factor over {factor.variables} would be called {default!r}, but another factor has "
                 "that name. Give it a name of its own."
             )
-        named.append(Factor(factor.variables, factor.values, default) if factor.name is None else factor)
+        named.append(_renamed(factor, {}, default) if factor.name is None else factor)
     if bayesian:
         absent = children - {factor.variables[-1] for factor in named}
         named += [factor for factor in first.factors if factor.variables[-1] in absent]
@@ -205,8 +206,12 @@ def _add_copies(states: dict[str, tuple[str, ...]], model: Model, variables: lis
     return names
 
 
-def _renamed(factor: Factor, names: Mapping[str, str]) -> Factor:
-    return Factor([names.get(name, name) for name in factor.variables], factor.values, factor.name)
+def _renamed(factor: Factor, names: Mapping[str, str], default: str | None = None) -> Factor:
+    scope = [names.get(name, name) for name in factor.variables]
+    name = default if factor.name is None else factor.name
+    if isinstance(factor, NoisyMax):
+        return NoisyMax(scope, factor.effects, factor.leak, factor.off, name)
+    return Factor(scope, factor.values, name)
 
 
 def _kind(model: Model) -> type[Model]:

@@ -1,0 +1,184 @@
+"""A query as a layer: inside the modules of other libraries, and on the models that templates make."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax.extend.core import subjaxprs
+from numpy.testing import assert_allclose
+
+import tensorve as tv
+from tensorve.model.noisy import NoisyMax, noisy_or
+from tests.oracle import joint, marginal
+
+CRF = tv.chain(4, np.ones((3, 3)), kind="markov")
+TAGS = tv.copies(CRF, "Z")
+SCORES = np.random.default_rng(0).normal(size=(2, 4, 3)).astype(np.float32)
+TABLE = np.random.default_rng(1).normal(size=(3, 3)).astype(np.float32)
+
+
+def answer(query, table, scores):
+    return query(None, tv.Stacked(TAGS, scores), {"transition": table})
+
+
+def loss(out):
+    return out.log_evidence.sum() - out.stack(TAGS, log=True)[..., 0].sum()
+
+
+@pytest.fixture(scope="module")
+def query():
+    return tv.compile(CRF)
+
+
+@pytest.fixture(scope="module")
+def gradient(query):
+    return jax.jit(jax.grad(lambda table: loss(answer(query, table, SCORES))))(TABLE)
+
+
+@pytest.mark.parametrize("static", [True, False])
+def test_a_field_of_an_equinox_module(static, query, gradient):
+    eqx = pytest.importorskip("equinox")
+    traces = []
+
+    class Layer(eqx.Module):
+        table: jax.Array
+        crf: tv.Query = eqx.field(static=static)
+
+        def __call__(self, scores):
+            traces.append(1)
+            return answer(self.crf, self.table, scores)
+
+    jit, grad = (jax.jit, jax.grad) if static else (eqx.filter_jit, eqx.filter_grad)
+    step = jit(grad(lambda layer: loss(jax.vmap(layer)(SCORES))))
+    step(Layer(jnp.zeros((3, 3)), query))
+    assert_allclose(step(Layer(jnp.asarray(TABLE), query)).table, gradient, atol=1e-5)
+    assert len(traces) == 1
+
+
+def test_a_field_of_a_linen_module(query, gradient):
+    nn = pytest.importorskip("flax.linen")
+
+    class Layer(nn.Module):
+        crf: tv.Query
+
+        @nn.compact
+        def __call__(self, scores):
+            return answer(self.crf, self.param("table", lambda _: jnp.asarray(TABLE)), scores)
+
+    layer = nn.jit(Layer)(query)
+    found = jax.jit(jax.grad(lambda variables: loss(layer.apply(variables, SCORES))))(
+        layer.init(jax.random.key(0), SCORES)
+    )
+    assert_allclose(found["params"]["table"], gradient, atol=1e-5)
+
+
+def test_a_field_of_an_nnx_module(query, gradient):
+    nnx = pytest.importorskip("flax.nnx")
+
+    class Layer(nnx.Module):
+        def __init__(self):
+            self.crf, self.table = query, nnx.Param(jnp.asarray(TABLE))
+
+        def __call__(self, scores):
+            return answer(self.crf, self.table[...], scores)
+
+    assert_allclose(nnx.jit(nnx.grad(lambda layer: loss(layer(SCORES))))(Layer())["table"][...], gradient, atol=1e-5)
+    assert nnx.jit(Layer.__call__)(Layer(), SCORES)["Z[0]"].shape == (2, 3)
+
+
+GARDEN = tv.BayesianNetwork(
+    {"Rain": 2, "Soil": 3},
+    [tv.Factor("Rain", [0.8, 0.2]), tv.Factor(("Rain", "Soil"), [[0.7, 0.2, 0.1], [0.1, 0.2, 0.7]])],
+)
+TEMPLATES = {
+    "plate": lambda soil: tv.plate(soil, "Soil", 3),
+    "dynamic": lambda soil: tv.unroll(soil, [tv.Factor(("Rain[t-1]", "Rain"), [[0.9, 0.1], [0.5, 0.5]])], 3),
+}
+
+
+@pytest.mark.parametrize("template", TEMPLATES.values(), ids=TEMPLATES)
+def test_one_entry_replaces_a_tied_table_everywhere(template, x64):
+    rng, model = np.random.default_rng(0), template(GARDEN)
+    table, scores, names = rng.dirichlet(np.ones(3), 2), rng.normal(size=(3, 3)), tv.copies(model, "Soil")
+    query = tv.compile(model)
+
+    def log_evidence(logs):
+        out = query(None, tv.Stacked(names, scores), {"Soil": logs})
+        return out.log_evidence, out
+
+    gradient, out = jax.jit(jax.grad(log_evidence, has_aux=True))(np.log(table))
+    other = template(tv.BayesianNetwork(GARDEN.states, [GARDEN.factors[0], tv.Factor(("Rain", "Soil"), table)]))
+    whole = joint(other, likelihoods=dict(zip(names, np.exp(scores), strict=True)))
+    assert_allclose(out.stack(names), [marginal(whole, other, name) for name in names], atol=1e-12)
+    counts = sum(marginal(whole, other, factor.variables) for factor in other.factors if factor.name == "Soil")
+    assert_allclose(gradient, counts - table * counts.sum(axis=1, keepdims=True), atol=1e-12)
+
+
+def test_templates_keep_noisy_factors_decomposed():
+    causes = [f"C{i}" for i in range(40)]
+    factors = [*(tv.Factor(name, [0.5, 0.5]) for name in causes), noisy_or([*causes, "E"], 0.1)]
+    first = tv.BayesianNetwork(dict.fromkeys([*causes, "E"], 2), factors)
+    for model in (tv.plate(first, first.variables, 2), tv.unroll(first, [noisy_or([*causes, "E"], 0.1)], 2)):
+        assert sum(isinstance(factor, NoisyMax) for factor in model.factors) == 2
+        assert_allclose(tv.marginals(model.decomposed, "E[1]")["E[1]"][0], 0.95**40)
+
+
+def test_unequal_lengths_in_a_markov_chain(x64):
+    rng, lengths = np.random.default_rng(0), np.array([4, 2, 1, 0])
+    shapes = {"initial": (3,), "transition": (3, 3), "emission": (3, 2)}
+    tables = {name: rng.normal(size=shape) for name, shape in shapes.items()}
+    real = np.arange(4) < lengths[:, None]
+    scores = np.where(real[..., None], rng.normal(size=(4, 4, 3)), np.nan)
+    symbols = np.where(real, rng.integers(-1, 2, size=(4, 4)), -1)
+    model = tv.chain(4, np.ones((3, 3)), emission=np.ones((3, 2)), kind="markov", padding=True)
+    query = tv.compile(model, list(TAGS), tv.copies(model, "X"))
+
+    def padded(scores, tables, lengths):
+        scores, tables = tv.pad_chain(scores, lengths, tables)
+        out = query(symbols, tv.Stacked(TAGS, scores), tables)
+        return out.log_evidence.sum() + (out.stack(TAGS)[..., :-1] ** 2).sum()
+
+    def one_by_one(scores, tables):
+        total = 0
+        for row, n in enumerate(lengths[:-1]):
+            emitted = [
+                tables["emission"][:, x] if x >= 0 else jax.nn.logsumexp(tables["emission"], 1) for x in symbols[row]
+            ]
+            logs = tables["initial"] + scores[row, 0] + emitted[0]
+            for t in range(1, n):
+                logs = logs[..., None] + tables["transition"] + scores[row, t] + emitted[t]
+            weights = jax.nn.softmax(logs, axis=None)
+            total += jax.nn.logsumexp(logs) + sum((jnp.einsum(weights, range(n), [t]) ** 2).sum() for t in range(n))
+        return total
+
+    found = jax.jit(jax.value_and_grad(padded, (0, 1)))(scores, tables, lengths)
+    expected = jax.jit(jax.value_and_grad(one_by_one, (0, 1)))(scores, tables)
+    jax.tree.map(lambda a, b: assert_allclose(a, b, atol=1e-10, equal_nan=False), found, expected)
+
+
+def test_unequal_lengths_in_a_bayesian_chain():
+    def smoothed(steps, codes):
+        model = tv.chain(steps, [[0.9, 0.1], [0.2, 0.8]], emission=[[0.6, 0.4], [0.1, 0.9]])
+        out = tv.compile(model, list(TAGS[:2]), tv.copies(model, "X"), backend="numpy")(codes)
+        return np.append(out.flat(), out.log_evidence)
+
+    assert_allclose(smoothed(4, [0, 1, -1, -1]), smoothed(2, [0, 1]))
+
+
+def test_a_trace_does_not_grow_with_the_chain():
+    def count(jaxpr):
+        return len(jaxpr.eqns) + sum(map(count, subjaxprs(jaxpr)))
+
+    def equations(steps):
+        model = tv.chain(steps, np.ones((2, 2)), kind="markov", padding=True)
+        query, tags = tv.compile(model), tv.copies(model, "Z")
+
+        def objective(scores, table, lengths):
+            scores, tables = tv.pad_chain(scores, lengths, {"transition": table})
+            out = query(None, tv.Stacked(tags, scores), tables)
+            return out.log_evidence.sum() + (out.stack(tags) ** 2).sum()
+
+        arguments = np.zeros((3, steps, 2)), np.zeros((2, 2)), np.array([5, 50, 100])
+        return count(jax.make_jaxpr(jax.value_and_grad(objective, (0, 1)))(*arguments).jaxpr)
+
+    assert equations(100) == equations(2000) > 20
