@@ -1,3 +1,4 @@
+import pickle
 import subprocess
 import sys
 
@@ -49,6 +50,9 @@ def test_columns_match_by_name_and_the_rest_are_missing(make):
     [
         ("Heart Rate", ["LOW", "", None, "*", "?", "NA", " ", " HIGH "], [0, -1, -1, -1, -1, -1, -1, 2]),
         ("odd", ["None", "NA", "True", "01", "1.0", "1", "?"], [0, 1, 2, 3, 4, 5, -1]),
+        ("Heart Rate", ["low", " High", "na"], [0, 2, -1]),
+        ("odd", ["NONE", "na", "1.00"], [0, 1, 5]),
+        ("count", ["1.0", "'2"], [1, 0]),
         ("flag", [True, False], [0, 1]),
         ("flag", [False, None], [1, -1]),
         ("flag", ["TRUE", "False"], [0, 1]),
@@ -113,6 +117,19 @@ def test_an_unknown_label_is_given_by_row_column_and_value(make):
         encode_frame(MODEL, frame, first_row=1000)
     with pytest.raises(tv.EvidenceError, match=r"Row 0, column 'count': \[1\] is not a state"):
         encode_frame(MODEL, make({"count": [[1], [2]]}))
+
+
+def test_letter_case_decides_where_two_labels_share_a_spelling():
+    model = tv.MarkovNetwork({"gene": ["Aa", "AA", "Na"]}, [])
+    assert encode_frame(model, pa.table({"gene": ["AA", "Aa", "na", "NA"]}))[:, 0].tolist() == [1, 0, 2, -1]
+    with pytest.raises(tv.EvidenceError, match="'aa' is not a state"):
+        encode_frame(model, pa.table({"gene": ["aa"]}))
+
+
+def test_the_first_bad_cell_is_reported_and_the_error_can_be_pickled():
+    with pytest.raises(tv.EvidenceError, match="Row 0, column 'count'") as caught:
+        encode_frame(MODEL, pa.table({"flag": ["true", "bad"], "count": ["bad", "1"]}))
+    assert str(pickle.loads(pickle.dumps(caught.value))) == str(caught.value)
 
 
 def test_a_pandas_index_is_shown_and_the_frame_is_untouched():

@@ -1,0 +1,151 @@
+import csv
+import io
+import json
+import pickle
+import sys
+
+import numpy as np
+import opt_einsum
+import pytest
+
+import tensorve as tv
+from tensorve.comparison import DEFAULT_METHODS, methods
+from tensorve.inference.question import Question
+
+ASIA, SPRINKLER = tv.example("asia"), tv.example("sprinkler")
+GRID = tv.example("grid", rows=6, columns=6, states=2, seed=0)
+CENTRE_OUT = sorted(GRID.variables, key=lambda name: sum(abs(x - 3) for x in divmod(GRID.index[name], 6)))
+
+
+def test_every_kind_of_method_gives_its_own_plan_and_the_same_answer():
+    question = {"targets": ["lung", ("tub", "bronc")], "evidence": {"dysp": "yes"}, "likelihoods": {"xray": [0.2, 1]}}
+    ways = ["auto", "min-fill", "greedy", "dp", ["either", "smoke"], ("tub",), [(0, 1)] * 7, tv.plan(ASIA)]
+    ways += [tv.PathSearch(moves=1e3), opt_einsum.paths.greedy]
+    comparison = tv.compare_paths(ASIA, ways, measure=True, **question)
+    names = ["auto", "min-fill", "greedy", "dp", "order", "order 2", "path", "plan", "PathSearch", "greedy 2"]
+    assert [row.method for row in comparison] == names
+    for row, way in zip(comparison, ways, strict=True):
+        assert row.plan == tv.plan(ASIA, **question, optimize=way)
+        assert row.status == "ok" and row.difference < 1e-12 and row.search_time > 0 and row.run_time > 0
+        assert sum(step.operations for step in row.steps) == row.operations
+        assert max(step.cells for step in row.steps) == row.largest
+    assert pickle.loads(pickle.dumps(comparison)) == comparison
+
+
+def test_the_default_methods_name_the_extra_when_cotengra_is_missing(monkeypatch):
+    monkeypatch.setattr(methods, "find_spec", lambda _: None)
+    comparison = tv.compare_paths(SPRINKLER)
+    assert [row.method for row in comparison if row.status == "ok"] == list(DEFAULT_METHODS[:-1])
+    assert "tensorve[cotengra]" in comparison["cotengra"].note and comparison["cotengra"].plan is None
+    assert comparison[0].run_time is None
+
+
+def test_cotengra_agrees():
+    pytest.importorskip("cotengra")
+    comparison = tv.compare_paths(ASIA, ["cotengra", "min-fill"], True, evidence={"asia": "yes"}, max_time=0.05)
+    assert comparison["cotengra"].status == "ok" and comparison["cotengra"].difference < 1e-12
+
+
+def test_rows_are_found_and_ranked():
+    comparison = tv.compare_paths(GRID, {"mine": iter(CENTRE_OUT), "theirs": "min-fill"})
+    assert comparison.best is comparison["theirs"] is comparison[1] is comparison.best_by("peak_memory")
+    assert "mine" in comparison and len(comparison) == 2
+    assert [name for step in comparison["mine"].steps for name in step.eliminated] == comparison["mine"].plan.order
+    with pytest.raises(KeyError, match="Did you mean 'mine'"):
+        comparison["mien"]
+    with pytest.raises(tv.PathError, match="No plan was run"):
+        comparison.best_by("run_time")
+    with pytest.raises(tv.PathError, match="Cannot rank by 'speed'"):
+        comparison.best_by("speed")
+
+
+def test_searches_that_would_not_end_are_not_begun():
+    comparison = tv.compare_paths(GRID, ["optimal", "dp", "branch-all"], measure=True)
+    assert all(row.status == "skipped" and "96 operands" in row.note for row in comparison)
+    with pytest.raises(tv.PathError, match="No method gave a plan"):
+        _ = comparison.best
+    star = tv.MarkovNetwork(
+        {str(i): 2 for i in range(700)}, [tv.Factor(("0", str(i)), np.eye(2)) for i in range(1, 700)]
+    )
+    assert "pairs of operands" in tv.compare_paths(star, "random-greedy")[0].note
+
+
+def test_costly_plans_show_their_cost_and_are_not_run(monkeypatch):
+    monkeypatch.setattr(Question, "answer", lambda _: pytest.fail("A costly plan was run."))
+    (wide,) = tv.compare_paths(tv.example("grid", rows=7, columns=7, states=100, seed=0), "min-fill", measure=True)
+    assert wide.status == "too large" and wide.operations > 1e13 and wide.peak_memory > 8 * wide.largest
+    assert "max_operations" in wide.note and tv.Plan.from_json(wide.plan.to_json()) == wide.plan
+    monkeypatch.setattr("tensorve.comparison.compare.MAX_MEASURED_OPERATIONS", 10)
+    (dear,) = tv.compare_paths(ASIA, "min-fill", measure=True)
+    assert dear.status == "not run" and dear.run_time is None and dear.plan is not None
+
+
+def test_a_memory_limit_slices():
+    model = tv.example("grid", rows=5, columns=5, states=8, seed=0)
+    limit = tv.plan(model, optimize="min-fill").peak_memory // 2
+    comparison = tv.compare_paths(model, "min-fill", memory_limit=limit)
+    assert comparison[0].slices > 1 and comparison[0].peak_memory <= limit and "Slices" in str(comparison)
+
+
+def test_a_wrong_answer_is_singled_out(monkeypatch):
+    answer = Question.answer
+    monkeypatch.setattr(Question, "answer", lambda q: (answer(q)[0] + (q.options.optimize == "dp"), answer(q)[1]))
+    comparison = tv.compare_paths(SPRINKLER, ["dp", "greedy", "min-fill"], measure=True)
+    assert [row.status for row in comparison] == ["disagrees", "ok", "ok"] and comparison.best.method != "dp"
+
+
+def test_an_optimiser_that_breaks_does_not_stop_the_others():
+    comparison = tv.compare_paths(ASIA, {"raises": lambda *_: 1 / 0, "short": lambda *_: [(0, 1)], "fine": "greedy"})
+    assert [row.status for row in comparison] == ["failed", "failed", "ok"]
+    assert "ZeroDivisionError" in comparison[0].note and "does not finish" in comparison[1].note
+
+
+@pytest.mark.parametrize(
+    ("method", "message"),
+    [
+        ("minfill", "Did you mean 'min-fill'"),
+        ("smoke", "a list inside the list"),
+        (["smok"], "'order'.*Did you mean 'smoke'"),
+        ([(0, 1)], "'path'.*does not finish"),
+        (tv.plan(SPRINKLER), "another model"),
+        (3, "Cannot plan with"),
+    ],
+)
+def test_mistakes_are_raised_before_any_search(method, message):
+    with pytest.raises(tv.PathError, match=message):
+        tv.compare_paths(ASIA, [lambda *_: pytest.fail("A search was begun."), method])
+
+
+def test_other_bad_arguments():
+    with pytest.raises(tv.PathError, match="no methods"):
+        tv.compare_paths(ASIA, [])
+    with pytest.raises(tv.PathError, match="max_time"):
+        tv.compare_paths(ASIA, max_time=-1)
+    with pytest.raises(tv.ImpossibleEvidenceError):
+        tv.compare_paths(ASIA, [opt_einsum.paths.greedy], evidence={"either": "yes", "lung": "no", "tub": "no"})
+
+
+def test_text_json_and_csv_hold_the_same_figures():
+    comparison = tv.compare_paths(GRID, {"=mine": CENTRE_OUT, "optimal": "optimal"})
+    operations, lines = comparison[0].operations, str(comparison).splitlines()
+    assert f"{operations:,}" in lines[1] and lines[2].endswith("skipped") and lines[4].startswith("optimal: Its search")
+    first, second = json.loads(comparison.to_json())
+    assert (first["operations"], first["order"], second["width"]) == (operations, comparison[0].plan.order, None)
+    first, second = csv.DictReader(io.StringIO(comparison.to_csv()))
+    assert (first["method"], first["operations"], second["width"]) == ("'=mine", str(operations), "")
+
+
+def test_the_plot_has_a_line_for_each_plan(tmp_path):
+    pytest.importorskip("matplotlib")
+    comparison = tv.compare_paths(GRID, {"_$\\mine$": CENTRE_OUT, "optimal": "optimal", "greedy": "greedy"})
+    figure = comparison.plot(tmp_path / "cost.PNG")
+    assert (tmp_path / "cost.PNG").read_bytes().startswith(b"\x89PNG")
+    assert [text.get_text() for text in figure.legends[0].get_texts()] == ["_$\\mine$", "greedy"]
+    assert 10 ** figure.axes[0].lines[0].get_ydata()[-1] == pytest.approx(comparison[0].operations)
+    assert 10 ** max(figure.axes[1].lines[0].get_ydata()) == pytest.approx(comparison[0].largest)
+
+
+def test_plotting_names_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    with pytest.raises(tv.Error, match=r"tensorve\[plot\]"):
+        tv.compare_paths(ASIA, "greedy").plot()
