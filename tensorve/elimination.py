@@ -217,7 +217,7 @@ def _restricted(
         # As a set, the finding leaves a target its axis.
         one = finding is not None and not isinstance(finding, set | frozenset | list | tuple)
         findings[name] = [finding] if one and name in targets else finding
-    return [factor.restrict(findings, model) for factor in factors]
+    return [f if findings.keys().isdisjoint(f.variables) else f.restrict(findings, model) for f in factors]
 
 
 def _names(given: str | Iterable[str], known: Mapping[str, int], role: str) -> list[str]:

@@ -74,12 +74,16 @@ def smallest_order(
     free = set(core)
     best, least = [label for label in tree.start if label in free], tree.total
 
+    default = min(100 * len(core) ** 2, _MOST_DEFAULT_MOVES)
     if moves is None:
-        moves = min(100 * len(core) ** 2, _MOST_DEFAULT_MOVES) if max_time is None else math.inf
+        moves = default if max_time is None else math.inf
     rng, spent = random.Random(seed), 0
     for attempt in itertools.count():
         # Longer and longer runs, so that a budget of any size sees some of them cool down.
         length = min(100 * len(core) * 1.3 ** min(attempt, 16), moves - spent)
+        # A larger budget starts with the default's very moves, and so cannot end worse.
+        if default - spent >= _STAGES:
+            length = min(length, default - spent)
         if length < _STAGES or time.perf_counter() >= deadline:
             break
         tree = _EliminationTree(adjacency, sizes, settled + best)

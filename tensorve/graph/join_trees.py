@@ -125,7 +125,7 @@ class JoinTree:
         return homes
 
     def path(self, model: Model) -> list[tuple[int, ...]]:
-        """An opt_einsum path over `model.factors` whose every step lies within a clique. `optimize` accepts it."""
+        """An opt_einsum path over `model.factors` whose every result lies within a clique. `optimize` accepts it."""
         self.homes(model)
         order = [model.index[name] for name in map(str, self.order)]
         return list(Tree.from_order(model.scopes, (), model.sizes, order).path)

@@ -160,7 +160,7 @@ def test_a_tree_is_a_path_an_order_and_a_set_of_marginals(kind):
         for optimize in tree.order, tree.path(model):
             answer = tv.marginals(model, None, evidence, likelihoods, optimize=optimize)
             assert answer.log_evidence == pytest.approx(calibrated.log_evidence, abs=1e-10)
-            assert tv.plan(model, optimize=optimize).width <= tree.width
+            assert tv.plan(model, optimize=optimize).largest <= max(map(tree.table_size, tree.cliques))
 
 
 def test_opt_einsum_takes_the_path():
