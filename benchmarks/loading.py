@@ -5,6 +5,7 @@ Both read the same uncompressed file, which tensorve wrote. For XDSL, which it d
 
 import argparse
 import tempfile
+import time
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -47,10 +48,11 @@ def plainly_labelled(model: tv.Model) -> tv.Model:
 
 
 def timed(load: Callable[[], object]) -> tuple[float, object]:
-    """A load that takes long is timed once, which keeps the whole run short."""
-    results = []
-    seconds = harness.seconds(lambda: results.append(load()), budget=0.03, least=1)
-    return seconds, results[-1]
+    """A long load is timed once, to keep the run short. In a short one a single pause would decide the figure."""
+    start = time.perf_counter()
+    result = load()
+    seconds = time.perf_counter() - start
+    return seconds if seconds > 0.15 else harness.seconds(load, budget=0.02), result
 
 
 def ours(model: tv.Model, path: Path) -> float:

@@ -26,7 +26,7 @@ _DECLARATION = re.compile(rb"(?:\xef\xbb\xbf)?+(\s*+)(<\?xml\s[^>]*+>)", re.IGNO
 
 
 class Element:
-    """Only an element without children has text. Such leaves are many, so they get no list for the collector to scan."""
+    """Only an element without children has text. Leaves are many, so they get no list for the collector to scan."""
 
     __slots__ = ("attributes", "children", "line", "tag", "text")
 

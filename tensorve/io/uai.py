@@ -12,7 +12,7 @@ from tensorve.io import export
 from tensorve.io.source import MAX_STATES, FilePath, Source, first_non_number, oversize, parse_numbers, quote, warn
 from tensorve.model import BayesianNetwork, Factor, MarkovNetwork, Model
 from tensorve.model.networks import FactorError
-from tensorve.model.rows import ROW_TOLERANCE, row_sums
+from tensorve.model.rows import ROW_TOLERANCE
 
 _WORD = re.compile(r"\S+")
 _COMMENT = re.compile(r"#[^\n]*+")
@@ -35,6 +35,9 @@ class _Numbers:
             word = first_non_number(text)
             assert word is not None
             raise source.error(start + word.start(), f"expected a number, found {quote(word[0])}.") from None
+        valid = np.isfinite(self.values) & (self.values >= 0)
+        # Numbers are taken in turn and this one stops the reading, so no later one matters.
+        self.first_invalid = -1 if valid.all() else int(valid.argmin())
 
     @property
     def left(self) -> int:
@@ -54,9 +57,7 @@ class _Numbers:
         if size > self.left:
             raise self.error(len(self.values), f"the file ends after {self.left} of the {size} entries of {what}.")
         values = self.values[self.taken : self.taken + size]
-        valid = np.isfinite(values) & (values >= 0)
-        if not valid.all():
-            bad = int(valid.argmin())
+        if 0 <= (bad := self.first_invalid - self.taken) < size:
             raise self.error(
                 self.taken + bad,
                 f"{what} has the entry {values[bad]:g}. Expected finite weights of 0 or more, not logarithms.",
@@ -186,9 +187,11 @@ def _factor(numbers: _Numbers, position: int, scope: list[int], sizes: list[int]
 def _conditional(factors: list[Factor], variables: int) -> bool:
     """False for the BAYES files that have evidence folded into their tables, or a variable in no factor."""
     covered = {name for factor in factors for name in factor.variables}
-    return len(covered) == variables and all(
-        factor.variables and np.abs(row_sums(factor.values) - 1).max() <= ROW_TOLERANCE for factor in factors
-    )
+    if len(covered) < variables or not all(factor.variables for factor in factors):
+        return False
+    with np.errstate(over="ignore"):
+        sums = np.concatenate([factor.values.sum(axis=-1).ravel() for factor in factors])
+    return bool(np.abs(sums - 1).max() <= ROW_TOLERANCE)
 
 
 def evidence(path: FilePath, model: Model) -> dict[str, str]:

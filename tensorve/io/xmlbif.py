@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from tensorve.io import export
 from tensorve.io.assembly import Assembly
-from tensorve.io.markup import Document, Element
+from tensorve.io.markup import MAX_ELEMENTS, Document, Element
 from tensorve.io.source import FilePath, quote
 from tensorve.model import BayesianNetwork, Model
 
@@ -69,6 +69,8 @@ def write(model: Model) -> Iterator[str]:
     factors = export.conditionals(model, "XMLBIF")
     rule = "its text is not empty, and has no space at either end and no control character"
     export.check_text(model, "XMLBIF", _FORBIDDEN, rule, "write .uai, which keeps positions only")
+    if 3 + sum(model.sizes) + sum(4 + len(factor.variables) for factor in factors) > MAX_ELEMENTS:
+        raise export.Unwritable(f"the model is past the limit of {MAX_ELEMENTS:,} XML elements. Write .net.")
     yield '<?xml version="1.0" encoding="UTF-8"?>\n<BIF VERSION="0.3">\n<NETWORK>\n<NAME>unknown</NAME>\n'
     for name, labels in model.states.items():
         outcomes = "".join(_leaf("OUTCOME", label) for label in labels)
