@@ -2,10 +2,12 @@
 
 import json
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from rich.cells import cell_len
+
+from tensorve.inference import Explanation
 
 _BAR_WIDTH = 24
 _EIGHTHS = " ▏▎▍▌▋▊▉"
@@ -45,3 +47,19 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], right: Seq
 
 def print_json(value: Any) -> None:
     print(json.dumps(value, indent=2, allow_nan=False))
+
+
+def print_explanations(explanations: Sequence[Explanation], evidence: Mapping[str, Any]) -> None:
+    """One column each. After the first, only the labels that differ from it."""
+    first, *others = (explanation.assignment for explanation in explanations)
+    rows = [
+        (
+            name,
+            label,
+            *("." if other[name] == label else other[name] for other in others),
+            "observed" * (name in evidence),
+        )
+        for name, label in first.items()
+    ]
+    rows.append(("log probability", *(f"{explanation.log_probability:.6f}" for explanation in explanations), ""))
+    print_table(("Variable", "Best", *(f"#{i + 2}" for i in range(len(others))), ""), rows)

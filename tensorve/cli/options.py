@@ -11,7 +11,7 @@ from contract.errors import ExpressionError
 from tensorve.errors import EvidenceError, FormatError, suggest
 from tensorve.inference import Plan
 from tensorve.io import read, read_evidence
-from tensorve.model import EXAMPLES, Model, example
+from tensorve.model import EXAMPLES, Model, do, example
 from tensorve.model.evidence import state_code, variable_position
 
 ModelArgument = Annotated[
@@ -26,6 +26,10 @@ EvidenceOption = Annotated[
         metavar="NAME=STATE",
         help="A finding. Repeat it; several for one variable mean any of them.",
     ),
+]
+DoOption = Annotated[
+    list[str] | None,
+    typer.Option("--do", metavar="NAME=STATE", help="An intervention: set it, cut from its causes. Repeat it."),
 ]
 EvidenceFileOption = Annotated[Path | None, typer.Option("--evidence-file", help="Findings in the UAI format.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
@@ -42,13 +46,16 @@ MaxOperationsOption = Annotated[
 ]
 
 
-def load_model(text: str) -> Model:
+def load_model(text: str, interventions: Sequence[str] | None = None) -> Model:
     path = Path(text)
-    if text in EXAMPLES and not path.is_file():
-        return example(text)
-    if not path.suffix and not path.exists():
+    if text not in EXAMPLES and not path.suffix and not path.exists():
         raise FormatError(f"{text!r} is neither a file nor an example. {suggest(text, EXAMPLES)}")
-    return read(path)
+    model = example(text) if text in EXAMPLES and not path.is_file() else read(path)
+    settings = load_evidence(model, interventions)
+    for name, label in settings.items():
+        if isinstance(label, list):
+            raise EvidenceError(f"--do sets {name!r} to {' and '.join(map(repr, label))}. Give it one state.")
+    return do(model, settings) if settings else model
 
 
 def split_finding(model: Model, text: str) -> tuple[str, str]:

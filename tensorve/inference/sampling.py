@@ -1,6 +1,6 @@
 """Exact samples for one question."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from numbers import Integral
 from typing import Any
 
@@ -13,7 +13,7 @@ from contract.memory import host_memory, readable_bytes
 from contract.progress import Progress
 from tensorve.inference.encoding import decode
 from tensorve.inference.planning import Options
-from tensorve.inference.question import ask
+from tensorve.inference.question import Question, ask
 from tensorve.model import Model
 
 _CHUNK_CELLS = 1 << 20
@@ -54,16 +54,22 @@ def sample(
     width = len(model.variables)
     if (size := n * width * (12 if labels else 4)) > host_memory():
         raise TooLargeError(f"{n:,} samples would take {readable_bytes(size)}. Draw them in parts, with one Generator.")
+    codes, start = np.empty((n, width), np.int32), 0
+    for chunk in sample_chunks(question, n, random):
+        codes[start : start + len(chunk)] = chunk
+        start += len(chunk)
+    return decode(model, codes) if labels else codes
+
+
+def sample_chunks(question: Question, n: int, random: np.random.Generator) -> Iterator[np.ndarray]:
     engine = question.engine(traced=True)
     columns, sliced = noise_columns(engine), bool(engine.network.tree.sliced)
     # Each chunk of a sliced network costs a pass over all its slices, so its chunks are longer, and are one row.
     chunk = _DRAWS_PER_ROW * max(1, _CHUNK_CELLS * (16 if sliced else 1) // (_DRAWS_PER_ROW * max(1, columns)))
-    codes = np.empty((n, width), np.int32)
     with Progress("Samples", n) as progress:
         for start in range(0, max(n, 1), chunk):
             count = min(chunk, n - start)
             draws = max(1, count if sliced else min(count, _DRAWS_PER_ROW))
             _, states = question.assignments(engine, random.random((max(1, -(-count // draws)), draws, columns)))
-            codes[start : start + count] = states[:count, :width]
+            yield states[:count, : len(question.model.variables)]
             progress.advance(count)
-    return decode(model, codes) if labels else codes

@@ -15,6 +15,7 @@ def command(
     target: Annotated[
         list[str] | None, typer.Option("--target", "-t", metavar="NAME", help="Repeat it. By default every variable.")
     ] = None,
+    do: options.DoOption = None,
     evidence_file: options.EvidenceFileOption = None,
     as_json: options.JsonOption = False,
     optimize: options.OptimizeOption = "auto",
@@ -22,7 +23,7 @@ def command(
     max_operations: options.MaxOperationsOption = None,
 ) -> None:
     """Print posterior marginals and the probability of the evidence."""
-    network = options.load_model(model)
+    network = options.load_model(model, do)
     findings = options.load_evidence(network, evidence, evidence_file)
     posterior = marginals(network, target or None, findings, **options.limits(optimize, memory_limit, max_operations))
     tables, log_evidence = posterior.to_dict(), posterior.log_evidence
