@@ -68,6 +68,11 @@ def is_traced(array: Any) -> bool:
     return "jax" in sys.modules and isinstance(array, sys.modules["jax"].core.Tracer)
 
 
+def is_readable(array: Any) -> bool:
+    """Whether this process can see the values: the array is neither traced nor spread over hosts."""
+    return not is_traced(array) and getattr(array, "is_fully_addressable", True)
+
+
 def _aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     """JAX takes over an array without copying it if it starts on a multiple of 64 bytes."""
     size = prod(shape)

@@ -1,6 +1,6 @@
-"""JAX's version of `Backend`, and the choice between it and the host for a call on JAX arrays."""
+"""JAX's version of `Backend`."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
 from typing import Any
@@ -12,27 +12,31 @@ from jax import lax
 
 from contract.backends.arithmetic import Array, Number
 from contract.backends.base import Backend, is_traced
+from contract.backends.devices import spread
 from contract.backends.evaluation import Arguments
-from contract.backends.jax_primitive import bind, usual_promotion
+from contract.backends.jax_primitive import bind, usual_promotion, varying_like
 from contract.engine import Engine
 from contract.program import Form
 
-__all__ = ["HostBackend", "JaxBackend", "default_float", "default_memory_limit", "suits_host", "usual_promotion"]
+__all__ = ["HostBackend", "JaxBackend", "default_float", "default_memory_limit", "usual_promotion"]
 
 
 class JaxBackend(Backend):
     xp = jnp
 
-    def __init__(self, dtype: Any, *, portable: bool = False) -> None:
+    def __init__(self, dtype: Any, *, portable: bool = False, mesh: Any = None) -> None:
         super().__init__(dtype)
-        self.portable = portable
+        self.portable, self.mesh, self.devices = portable, mesh, 1 if mesh is None else mesh.size
 
     def value(self, engine: Engine, arguments: Arguments) -> list[Array]:
         floats = (jnp.asarray(array, self.dtype) for array in arguments.flat()[1:])
-        arrays = [jnp.asarray(arguments.codes, np.int32), *floats]
-        return bind(engine, Form(), Arguments.of(arrays), portable=self.portable)
+        arguments = Arguments.of([jnp.asarray(arguments.codes, np.int32), *floats])
+        run = partial(bind, engine, Form(), portable=self.portable)
+        return run(arguments) if self.mesh is None else spread(run, self.mesh, arguments)
 
     def loop(self, count: int, body: Callable[[Any, Number], Number], carry: Number) -> Number:
+        if jax.sharding.get_abstract_mesh().manual_axes:
+            carry = tuple(varying_like(carry, jax.make_jaxpr(body)(0, carry).out_avals))
         return lax.scan(lambda carry, i: (body(i, carry), None), carry, jnp.arange(count))[0]
 
     def collect(self, count: int, body: Callable[[Any], Number]) -> Number:
@@ -69,8 +73,3 @@ def default_float() -> np.dtype:
 def default_memory_limit() -> int | None:
     """Half of what JAX may use on its default device; None on a CPU, where the host's default holds."""
     return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", 0) // 2 or None
-
-
-def suits_host(arrays: Iterable[Any]) -> bool:
-    """Whether these are plain values on the one CPU device. The host then runs them, and nothing is compiled."""
-    return jax.default_backend() == "cpu" and jax.local_device_count() == 1 and not any(map(is_traced, arrays))

@@ -5,7 +5,7 @@ between the passes, a trace does not grow with the network, and the check for lo
 `vmap`. On a CPU the primitive calls the host's kernels on XLA's own buffers; elsewhere it is lowered to XLA.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from math import prod
@@ -18,6 +18,7 @@ from jax import lax
 from jax.experimental.buffer_callback import buffer_callback
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
+from jax.sharding import PartitionSpec
 
 from contract.backends.evaluation import Arguments, result_types
 from contract.backends.host import run_on_host
@@ -31,13 +32,26 @@ from contract.semirings import Semiring
 contraction_p = Primitive("contraction")
 contraction_p.multiple_results = True
 
+_SAME_EVERYWHERE = jax.sharding.ManualAxisType()
+
 Given = list[tuple[Slot, Sequence[Any]]]
 """The slots of a form, each with one array for each of its ports."""
 
 
 def bind(engine: Engine, form: Form, arguments: Arguments, *, portable: bool) -> list[jax.Array]:
     """With `portable`, the primitive is lowered to XLA operations on a CPU too."""
-    return contraction_p.bind(*arguments.flat(), engine=engine, form=form, portable=portable)
+    arrays = arguments.flat()
+    return contraction_p.bind(*varying_like(arrays, arrays), engine=engine, form=form, portable=portable)
+
+
+def varying_like(arrays: Sequence[Any], others: Sequence[Any]) -> list[Any]:
+    """Within a `shard_map`, marks `arrays` as differing between devices along each axis that any of `others` does."""
+
+    def axes(array: Any) -> frozenset[Any]:
+        return getattr(getattr(array, "aval", array), "manual_axis_type", _SAME_EVERYWHERE).varying
+
+    wanted = frozenset().union(*map(axes, others))
+    return [lax.pcast(a, tuple(wanted - axes(a)), to="varying") if wanted - axes(a) else a for a in arrays]
 
 
 @contextmanager
@@ -53,7 +67,24 @@ def _shapes(arrays: Sequence[Any], engine: Engine, form: Form) -> list[jax.Shape
 
 
 def _abstract(*arrays: Any, engine: Engine, form: Form, portable: bool) -> list[Any]:
-    return [jax.core.ShapedArray(result.shape, result.dtype) for result in _shapes(arrays, engine, form)]
+    return [
+        arrays[0].update(shape=result.shape, dtype=result.dtype, sharding=arrays[0].sharding.update(spec=PartitionSpec()))
+        for result in _shapes(arrays, engine, form)
+    ]
+
+
+def _lowering(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A device runs its share as if it were alone, so the marks of `shard_map` are taken off the types."""
+    rule = mlir.lower_fun(function, multiple_results=True)
+
+    def lower(context: Any, *arrays: Any, **parameters: Any) -> Any:
+        given, results = (
+            [aval.update(manual_axis_type=_SAME_EVERYWHERE) for aval in avals]
+            for avals in (context.avals_in, context.avals_out)
+        )
+        return rule(context.replace(avals_in=given, avals_out=results), *arrays, **parameters)
+
+    return lower
 
 
 def _on_any_device(*arrays: Any, engine: Engine, form: Form, portable: bool) -> list[jax.Array]:
@@ -226,8 +257,8 @@ def _batch(
 
 contraction_p.def_impl(_eager)
 contraction_p.def_abstract_eval(_abstract)
-mlir.register_lowering(contraction_p, mlir.lower_fun(_on_any_device, multiple_results=True))
-mlir.register_lowering(contraction_p, mlir.lower_fun(_on_cpu, multiple_results=True), platform="cpu")
+mlir.register_lowering(contraction_p, _lowering(_on_any_device))
+mlir.register_lowering(contraction_p, _lowering(_on_cpu), platform="cpu")
 ad.primitive_jvps[contraction_p] = _jvp
 ad.primitive_transposes[contraction_p] = _transpose
 batching.primitive_batchers[contraction_p] = _batch

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from contract.backends.arithmetic import Array
-from contract.backends.base import Backend, is_jax, is_traced
+from contract.backends.base import Backend, is_jax, is_readable
 from contract.value import log_sum_exp
 from tensorve.errors import EvidenceError, ModelError, suggest
 from tensorve.model import BayesianNetwork, Model
@@ -141,7 +141,7 @@ def read_codes(observed: Sequence[str], sizes: np.ndarray, codes: Any) -> Array:
             f"The codes have shape {codes.shape}; expected (..., {len(observed)}), one column for each of "
             "`query.observed`. Make them with `query.encode`."
         )
-    if not is_traced(codes) and codes.size and getattr(codes, "is_fully_addressable", True):
+    if is_readable(codes) and codes.size:
         values = np.asarray(codes)
         if values.min() < -1 or (values.max(axis=tuple(range(values.ndim - 1))) >= sizes).any():
             *row, column = np.argwhere((values < -1) | (values >= sizes))[0].tolist()

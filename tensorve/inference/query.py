@@ -10,7 +10,7 @@ import numpy as np
 
 from contract.assignment import noise_columns
 from contract.backends.arithmetic import Array
-from contract.backends.base import Backend, is_traced
+from contract.backends.base import Backend, is_readable
 from contract.backends.host import host_bytes
 from contract.engine import positive_limit
 from contract.errors import ExpressionError
@@ -204,7 +204,7 @@ class Query:
         else:
             backend = Backend()
             results = program.run_plain(backend, batch, Call(codes, arrays, noise))
-        if givens and not is_traced(results[2]) and not results[2].all():
+        if givens and is_readable(results[2]) and not results[2].all():
             check_values(givens, arrays)
         return backend, *results
 

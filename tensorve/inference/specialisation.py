@@ -1,6 +1,5 @@
 """The programs of a compiled query: one for each kind of question and each set of arrays that a call brings."""
 
-from collections.abc import Callable
 from enum import Enum
 from math import prod
 from typing import Any, NamedTuple
@@ -55,7 +54,7 @@ class Call(NamedTuple):
 class Specialisation:
     def __init__(self, engine: Engine, givens: tuple[Given, ...], used: list[int], sizes: np.ndarray) -> None:
         self.engine, self.givens, self.used, self.sizes = engine, givens, used, sizes
-        self.compiled: dict[Any, Callable[..., Any]] = {}
+        self.compiled: dict[Any, Any] = {}
 
     def run(self, backend: Backend, batch: tuple[int, ...], call: Call) -> tuple[Array, Array, Array]:
         """The packed targets or the states (..., draws, labels), log Z, and whether it is above -inf."""

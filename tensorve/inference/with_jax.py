@@ -1,19 +1,22 @@
 """How a query meets JAX. Importing this imports JAX, and makes results and `Stacked` pytrees."""
 
+from functools import partial
+from math import prod
 from numbers import Integral
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from contract.backends.arithmetic import Array
-from contract.backends.base import Backend, is_jax
+from contract.backends.base import Backend, is_jax, is_traced
+from contract.backends.devices import find_mesh, on_automatic_axes
 from contract.backends.jax_backend import (
     HostBackend,
     JaxBackend,
     default_float,
     default_memory_limit,
-    suits_host,
     usual_promotion,
 )
 from contract.errors import ExpressionError
@@ -41,16 +44,50 @@ def uniform(key: Any, shape: tuple[int, ...]) -> jax.Array:
 def call(
     program: Specialisation, batch: tuple[int, ...], arrays: Call, *, portable: bool
 ) -> tuple[Backend, tuple[Array, ...]]:
-    dtype = default_float()
-    if not portable and suits_host(arrays.flat()):
+    """Plain values on one CPU device go straight to the host, so nothing is compiled for them."""
+    dtype, flat, tree = default_float(), arrays.flat(), program.engine.network.tree
+    mesh, traced = find_mesh(flat, max(1, prod(batch)) * tree.operations), any(map(is_traced, flat))
+    if not portable and not traced and mesh is None and jax.default_backend() == "cpu":
         host = HostBackend(dtype)
         return host, program.run_plain(host, batch, arrays)
-    backend = JaxBackend(dtype, portable=portable)
 
-    def run(batch: tuple[int, ...], arrays: Call) -> Any:
-        with usual_promotion():
-            return program.run(backend, batch, arrays._replace(arrays=[a.astype(dtype) for a in arrays.arrays]))
+    if (key := (dtype, mesh)) not in program.compiled:
+        program.compiled[key] = _Compiled(program, JaxBackend(dtype, portable=portable, mesh=mesh))
+    compiled = program.compiled[key]
+    exact = traced or len(batch) != 1 or any(is_jax(array) and len(array.sharding.device_set) > 1 for array in flat)
+    return compiled.backend, compiled.run(batch, arrays) if exact else compiled.run_padded(batch[0], arrays)
 
-    if dtype not in program.compiled:
-        program.compiled[dtype] = jax.jit(run, static_argnums=0)
-    return backend, program.compiled[dtype](batch, arrays)
+
+class _Compiled:
+    def __init__(self, program: Specialisation, backend: JaxBackend) -> None:
+        self.givens, self.backend, self.first_rows = program.givens, backend, 0
+
+        def run(batch: tuple[int, ...], arrays: Call) -> Any:
+            with usual_promotion():
+                arrays = arrays._replace(arrays=[array.astype(backend.dtype) for array in arrays.arrays])
+                return on_automatic_axes(partial(program.run, backend, batch), backend.mesh, batch, arrays)
+
+        self.run = jax.jit(run, static_argnums=0)
+
+    def run_padded(self, rows: int, arrays: Call) -> Any:
+        """The first batch size is compiled as it is, and others are rounded up to one of two sizes an octave."""
+        self.first_rows = self.first_rows or rows
+        shift = max(3, rows.bit_length() - 2)
+        size = min(size for size in (self.first_rows, -(-rows >> shift) << shift) if size >= rows)
+        if size == rows or not rows:
+            return self.run((rows,), arrays)
+
+        def padded(array: Array, by_row: bool) -> Array:
+            if not by_row or len(array) != rows:
+                return array
+            return (jnp if is_jax(array) else np).pad(array, [(0, size - rows)] + [(0, 0)] * (array.ndim - 1))
+
+        codes, given, noise = arrays
+        given = [padded(array, own.batched) for array, own in zip(given, self.givens, strict=True)]
+        arrays = Call(padded(codes, np.ndim(codes) == 2), given, padded(noise, noise is not None))
+        return _first_rows(self.run((size,), arrays), rows)
+
+
+@partial(jax.jit, static_argnums=1)
+def _first_rows(results: Any, rows: int) -> Any:
+    return tuple(result[:rows] for result in results)
