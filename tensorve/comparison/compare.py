@@ -65,8 +65,9 @@ def compare_paths(
     most_measured = positive_limit("max_operations", max_operations, MAX_MEASURED_OPERATIONS)
     scopes = Targets(model, target_keys(model, targets)).scopes
     weights = evidence_weights(model, evidence, likelihoods)
-    factors = needed_factors(model, [*weights, *(variable for scope in scopes for variable in scope)])
-    operands = [*(model.scopes[position] for position in factors), *joint_scopes(scopes)]
+    work = Options().working_model(model)
+    factors = needed_factors(work, [*weights, *(variable for scope in scopes for variable in scope)])
+    operands = [*(work.scopes[position] for position in factors), *joint_scopes(scopes)]
 
     rows: dict[str, Row] = {}
     questions: dict[str, Question] = {}
@@ -98,7 +99,8 @@ def _plan(
     try:
         question = Question(subject, scopes, weights, options)
     except Exception as error:
-        if callable(method) and (isinstance(error, PathError | TooLargeError) or not isinstance(error, Error)):
+        from_optimizer = callable(method) and (isinstance(error, PathError) or not isinstance(error, Error))
+        if from_optimizer or isinstance(error, TooLargeError):
             return Row(name, "failed", f"{type(error).__name__}: {error}"), None
         if not isinstance(error, PathError):
             raise
@@ -109,8 +111,9 @@ def _plan(
     try:
         return Row(name, "ok", "", question.plan(), seconds), question
     except TooLargeError as error:
-        factors, tree = question.skeleton.factors, question.skeleton.tree
-        plan = Plan(model.variables, model.sizes, model.scopes, factors, tree, 8 * tree.peak_cells(bool(scopes)))
+        work, factors, tree = question.work, question.skeleton.factors, question.skeleton.tree
+        peak, added = 8 * tree.peak_cells(keep_all=bool(scopes)), len(work.sizes) - len(model.sizes)
+        plan = Plan(work.variables, work.sizes, work.scopes, factors, tree, peak, added)
         return Row(name, "too large", str(error), plan, seconds), None
 
 

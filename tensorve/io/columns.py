@@ -54,11 +54,8 @@ def with_columns(frame: Any, names: Sequence[str], numbers: np.ndarray, flags: n
         pandas = sys.modules["pandas"]
         floats = pandas.DataFrame(numbers.T, frame.index, names[:-1], copy=False)
         last = pandas.DataFrame(flags[:, None], frame.index, names[-1:], copy=False)
-        if (levels := frame.columns.nlevels) > 1:
-            for part in floats, last:
-                part.columns = pandas.MultiIndex.from_tuples([(name, *[""] * (levels - 1)) for name in part.columns])
         result = pandas.concat([frame, floats, last], axis=1)
-        result.columns.names, result.attrs = frame.columns.names, frame.attrs
+        result.columns.name, result.attrs = frame.columns.name, frame.attrs
         return result
     if _is_arrow(frame):
         pyarrow = sys.modules["pyarrow"]

@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import opt_einsum
+import pyarrow as pa
 import pytest
 
 import tensorve as tv
@@ -78,6 +79,18 @@ def test_costly_plans_show_their_cost_and_are_not_run(monkeypatch):
     monkeypatch.setattr("tensorve.comparison.compare.MAX_MEASURED_OPERATIONS", 10)
     (dear,) = tv.compare_paths(ASIA, "min-fill", measure=True)
     assert dear.status == "not run" and dear.run_time is None and dear.plan is not None
+
+
+def test_noisy_factors_are_compared_in_their_decomposed_form():
+    parents = [f"P{i}" for i in range(40)]
+    factors = [*(tv.Factor((name,), [0.5, 0.5]) for name in parents), tv.noisy_or([*parents, "C"], 0.1)]
+    model = tv.BayesianNetwork(dict.fromkeys([*parents, "C"], 2), factors)
+    comparison = tv.compare_paths(model, ["auto", "greedy", [(0, 1)] * 40], measure=True)
+    assert [row.status for row in comparison] == ["ok", "ok", "failed"]
+    refused = tv.compare_paths(model, "min-fill", max_operations=10)[0]
+    assert refused.status == "too large"
+    assert tv.marginals(model, "C", optimize=refused.plan)["C"][0] == pytest.approx(0.95**40)
+    assert tv.score(model, pa.table({"P0": ["1"]}), "C")["C=0"][0].as_py() == pytest.approx(0.9 * 0.95**39)
 
 
 def test_a_memory_limit_slices():
