@@ -1,5 +1,6 @@
 """What all benchmarks share: the data, fresh processes, clocks, peak memory, the peers' standard forms and tables."""
 
+import itertools
 import math
 import multiprocessing
 import os
@@ -9,6 +10,7 @@ import statistics
 import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -61,6 +63,41 @@ def pyagrum_network(model: Any) -> Any:
             net.addArc(parent, scope[-1])
         net.cpt(scope[-1]).fillWith(factor.values.ravel().tolist())
     return net
+
+
+def pyagrum_marginals(
+    engine: Any, row: np.ndarray, target: int | None = None, *, evidence_probability: bool = True
+) -> tuple[list[np.ndarray], float]:
+    engine.setEvidence({i: code for i, code in enumerate(row.tolist()) if code >= 0})
+    tables = [engine.posterior(i).toarray() for i in (range(len(row)) if target is None else [target])]
+    return tables, math.log(engine.evidenceProbability()) if evidence_probability else math.nan
+
+
+def fastest_pyagrum(
+    net: Any, codes: np.ndarray, ask: Callable[[Any, np.ndarray], Any], target: int | None = None
+) -> Callable[[], Any]:
+    """What makes the engine, at one thread or all, that is fastest on the first rows."""
+    import pyagrum as gum
+
+    def make(kind: Any, threads: int) -> Any:
+        engine = kind(net)
+        engine.setNumberOfThreads(threads)
+        if target is not None:
+            engine.addTarget(target)
+        return engine
+
+    kinds = [gum.LazyPropagation, gum.ShaferShenoyInference] + [gum.VariableElimination] * (target is not None)
+    best, least, rows = None, math.inf, 50
+    for kind, threads in itertools.product(kinds, sorted({1, os.cpu_count() or 1})):
+        engine, times = make(kind, threads), []
+        for row in codes[:rows]:
+            times.append(seconds(partial(ask, engine, row), 0, 1))
+            if sum(times) > 1.5 * least or (best is None and len(times) > 2 and sum(times) > 0.2):
+                break
+        if sum(times) < least:
+            best, least, rows = partial(make, kind, threads), sum(times), len(times)
+    assert best is not None
+    return best
 
 
 def seconds(function: Callable[[], Any], budget: float = 1.0, least: int = 3) -> float:

@@ -39,7 +39,9 @@ def test_four_devices():
 
 def test_two_processes_of_two_devices():
     address = free_address()
-    assert all("checked" in out for out in run_together(*(["-m", "tests.several_devices", 2, address, i] for i in (0, 1))))
+    assert all(
+        "checked" in out for out in run_together(*(["-m", "tests.several_devices", 2, address, i] for i in (0, 1)))
+    )
 
 
 def test_the_example_on_two_hosts():

@@ -46,7 +46,9 @@ def test_every_question_is_exact_over_the_users_variables():
         for optimize in "auto", "auto", "auto", tv.Plan.from_json(plan.to_json()), plan.path, plan.order:
             post = tv.marginals(model, None, *evidence, optimize=optimize)
             assert list(post) == list(model.variables)
-            assert_allclose([*post["B"], post.log_evidence], [*marginal(table, model, "B"), np.log(table.sum())], atol=1e-12)
+            assert_allclose(
+                [*post["B"], post.log_evidence], [*marginal(table, model, "B"), np.log(table.sum())], atol=1e-12
+            )
             assert_allclose(np.exp(tv.mpe(model, *evidence, optimize=optimize).log_probability), table.max())
             best = [np.exp(found.log_probability) for found in tv.top_k(model, 3, *evidence, optimize=optimize)]
             assert_allclose(best, np.sort(table[table > 0])[::-1][:3])

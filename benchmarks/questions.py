@@ -1,0 +1,185 @@
+"""One question at a time, beside the peers, with new evidence in each call and every answer checked.
+
+python benchmarks/questions.py [all] [one] [process] [mpe] [sample]
+"""
+
+import gzip
+import json
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import harness
+import numpy as np
+
+import tensorve as tv
+
+MPE_SET = "alarm", "hepar2", "insurance", "andes", "water", "pathfinder", "pigs"
+
+
+def labelled(model: Any, row: np.ndarray) -> dict[str, str]:
+    return {
+        name: model.states[name][code] for name, code in zip(model.variables, row.tolist(), strict=True) if code >= 0
+    }
+
+
+def mean_seconds(ask: Callable[[Any], Any], questions: Sequence[Any], budget: float) -> tuple[float, list[Any]]:
+    answers, start = [], time.perf_counter()
+    while len(answers) < len(questions) and (len(answers) < 8 or time.perf_counter() - start < budget):
+        answers.append(ask(questions[len(answers)]))
+    return (time.perf_counter() - start) / len(answers), answers
+
+
+def marginals(name: str, one_target: bool) -> list[Any]:
+    """The first call, then the mean of later ones after 50 or three seconds of warming up."""
+    model = harness.network(name)
+    codes, net = harness.sampled_codes(model, 2050, 0.2), harness.pyagrum_network(model)
+    target = model.topological_order[len(model.sizes) // 2] if one_target else None
+    names = model.variables if target is None else [model.variables[target]]
+    if target is not None:
+        codes[:, target] = -1
+    cases = [labelled(model, row) for row in codes]
+
+    def ours(case: dict[str, str]) -> list[np.ndarray]:
+        posterior = tv.marginals(model, None if target is None else names, case)
+        return [posterior[name] for name in names]
+
+    def theirs(engine: Any, row: np.ndarray) -> list[np.ndarray]:
+        return harness.pyagrum_marginals(engine, row, target, evidence_probability=False)[0]
+
+    first = harness.seconds(lambda: ours(cases[-1]), 0, 1)
+    mean_seconds(ours, cases[-50:], 3)
+    engine = harness.fastest_pyagrum(net, codes, theirs, target)()
+    peer, expected = mean_seconds(lambda row: theirs(engine, row), codes[:2000], 1)
+    own, found = mean_seconds(ours, cases[: len(expected)], np.inf)
+    for pair in zip(found, expected, strict=True):
+        np.testing.assert_allclose(*map(np.concatenate, pair), atol=1e-10)
+    return [first * 1e3, own * 1e3, peer * 1e3, peer / own, harness.peak_megabytes()]
+
+
+PYAGRUM_PROCESS = """
+import json, sys
+import pyagrum as gum
+path, name, label, target = sys.argv[1:]
+engine = gum.LazyPropagation(gum.loadBN(path))
+engine.addTarget(target)
+engine.setEvidence({name: label})
+print(json.dumps(engine.posterior(target).tolist()))
+"""
+
+
+def process(name: str) -> list[Any]:
+    model = harness.network(name)
+    row = harness.sampled_codes(model, 1, 1.0)[0]
+    seen, target = (model.variables[model.topological_order[i]] for i in (-1, len(model.sizes) // 2))
+    label = labelled(model, row)[seen]
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "model.bif"
+        path.write_bytes(gzip.decompress(harness.network_file(name).read_bytes()))
+        command = shutil.which("tensorve", path=Path(sys.executable).parent)
+        commands = (
+            [command, "query", path, "-e", f"{seen}={label}", "-t", target, "--json"],
+            [sys.executable, "-c", PYAGRUM_PROCESS, path, seen, label, target],
+        )
+        found, expected = (json.loads(subprocess.check_output(command)) for command in commands)
+        # pyAgrum reads a BIF file in float32, and does not normalise its rows.
+        np.testing.assert_allclose(list(found["marginals"][target].values()), expected, atol=1e-4)
+        own, peer = (harness.seconds(lambda c=command: subprocess.check_output(c), 0.5) for command in commands)
+    return [own, peer, own / peer]
+
+
+def scores(model: Any, assignments: np.ndarray) -> np.ndarray:
+    pairs = zip(model.factors, model.scopes, strict=True)
+    return sum(np.log(factor.values[tuple(assignments[:, list(scope)].T)]) for factor, scope in pairs)
+
+
+def mpe(name: str) -> list[Any]:
+    import pyagrum as gum
+
+    model = harness.network(name)
+    codes = harness.sampled_codes(model, 500, 0.2)
+    engine = gum.LazyPropagation(harness.pyagrum_network(model), 0, 0, False)
+
+    def theirs(row: np.ndarray) -> list[int]:
+        engine.setEvidence({i: code for i, code in enumerate(row.tolist()) if code >= 0})
+        best = engine.mpe()
+        return [best[f"v{i}"] for i in range(len(row))]
+
+    peer, expected = mean_seconds(theirs, codes, 1)
+    picks = np.arange(8192) % len(expected)
+    start, batch = time.perf_counter(), codes[picks]
+    query = tv.compile(model, backend="numpy")
+    best = query.mpe(batch)
+    first, own = time.perf_counter() - start, harness.seconds(lambda: query.mpe(batch)) / len(batch)
+    assert ((best.codes == batch) | (batch < 0)).all()
+    for found in best.log_probability, scores(model, best.codes):
+        np.testing.assert_allclose(found, scores(model, np.array(expected))[picks], rtol=1e-10)
+    return [first, own * 1e6, peer * 1e6, peer / own, harness.peak_megabytes()]
+
+
+def sample(name: str) -> list[Any]:
+    from pgmpy.factors.discrete import State
+    from pgmpy.sampling import BayesianModelSampling
+
+    model, count = harness.network(name), 100_000
+    evidence = labelled(model, harness.sampled_codes(model, 1, 0.2)[0])
+    exact, sampler = tv.marginals(model, None, evidence), BayesianModelSampling(tv.to_pgmpy(model))
+    found: dict[str, Any] = {}
+
+    def theirs() -> None:
+        states = [State(*finding) for finding in evidence.items()]
+        found["pgmpy"] = sampler.likelihood_weighted_sample(states, count, seed=0, show_progress=False)
+
+    first = harness.seconds(lambda: tv.sample(model, count, evidence), 0, 1)
+    own, peer = harness.seconds(lambda: found.update(ours=tv.sample(model, count, evidence))), harness.seconds(theirs)
+    weights = found["pgmpy"]["_weight"].to_numpy() / found["pgmpy"]["_weight"].sum()
+    for column, (variable, labels) in enumerate(model.states.items()):
+        np.testing.assert_allclose(
+            np.bincount(found["ours"][:, column], minlength=len(labels)) / count, exact[variable], atol=0.008
+        )
+        weighted = [weights[found["pgmpy"][variable] == label].sum() for label in labels]
+        np.testing.assert_allclose(weighted, exact[variable], atol=2.5 * np.sqrt((weights**2).sum()))
+    return [first * 1e3, own * 1e3, peer * 1e3, peer / own, harness.peak_megabytes()]
+
+
+def report(header: list[str], job: Callable[..., list[Any]], names: Sequence[str], *arguments: Any) -> None:
+    harness.print_header(header)
+    column, ratios = next(i for i, title in enumerate(header) if " / " in title), []
+    for name in names:
+        row = [name, *harness.isolated(job, name, *arguments)]
+        harness.print_row(row)
+        ratios.append(row[column])
+    if len(names) > 1:
+        harness.print_row(
+            ["geometric mean", *[""] * (column - 1), harness.geometric_mean(ratios), *[""] * (len(header) - column - 1)]
+        )
+
+
+def main() -> None:
+    networks = [word for word in sys.argv[1:] if word in harness.BENCHMARK_SET] or harness.BENCHMARK_SET
+    jobs = [word for word in sys.argv[1:] if word not in networks] or ["all", "one", "process", "mpe", "sample"]
+    harness.print_machine("pyagrum")
+    columns = ["first call, ms", "later calls, ms", "pyAgrum, ms", "pyAgrum / ours", "peak MB, both"]
+    if "all" in jobs:
+        report(["All marginals", *columns], marginals, networks, False)
+    if "one" in jobs:
+        report(["One target", *columns], marginals, networks, True)
+    if "process" in jobs:
+        report(["Whole process", "ours, s", "pyAgrum, s", "ours / pyAgrum"], process, networks)
+    if "mpe" in jobs:
+        report(
+            ["Batched MPE", "first answer, s", "µs a row", "pyAgrum, µs", "pyAgrum / ours", "peak MB, both"],
+            mpe,
+            MPE_SET,
+        )
+    if "sample" in jobs:
+        report(["100,000 samples", *columns[:2], "pgmpy, ms", "pgmpy / ours", "peak MB, both"], sample, ["alarm"])
+
+
+if __name__ == "__main__":
+    main()
