@@ -1,4 +1,4 @@
-"""Find three kinds of shopper in survey answers by EM. Nobody's kind is recorded, and a fifth of the answers are blank."""
+"""Find three kinds of shopper in a survey by EM. Nobody's kind is recorded, and a fifth of the answers are blank."""
 
 import numpy as np
 

@@ -79,7 +79,7 @@ class TorchQuery:
         types = {tensor.dtype for tensor in tensors if tensor.is_floating_point()} or {torch.get_default_dtype()}
         dtype = torch.float64 if torch.float64 in types else torch.float32
         if codes is not None and not torch.is_tensor(codes):
-            codes = torch.tensor(np.asarray(read_codes(self.query.model, self.query.observed, self._sizes, codes)))
+            codes = torch.tensor(np.asarray(read_codes(self.query.observed, self._sizes, codes)))
         if codes is not None and codes.dtype == torch.int64:
             # Without 64-bit types JAX would wrap a huge code round into the valid range.
             codes = codes.clamp(-(2**31), 2**31 - 1).to(torch.int32)

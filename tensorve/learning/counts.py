@@ -57,16 +57,14 @@ class Counter:
         """The learned tables whose counts depend on the tables' values."""
         return self._expectation.names if self._expectation else []
 
-    def __call__(
-        self, tables: Tables, advance: Callable[[float], None], *, counts: bool = True
-    ) -> tuple[Tables, float]:
+    def __call__(self, tables: Tables, advance: Callable[[float], None]) -> tuple[Tables, float]:
         """`advance` is told each share of the work as it is done."""
         logs = self._logs(tables)
         found = {name: self._counted.get(name, np.zeros(table.shape)).copy() for name, table in tables.items()}
         total = sum(weighted_sum(table, logs[name]) for name, table in self._counted.items())
         if self._expectation:
             for rows in _batches(self._held or self._rows_with_gaps(), self._expectation.batch):
-                log_evidence, expected = self._expectation(logs, rows, counts=counts)
+                log_evidence, expected = self._expectation(logs, rows)
                 total += weighted_sum(rows.weights, log_evidence)
                 for name, table in expected.items():
                     found[name] += table
@@ -82,7 +80,7 @@ class Counter:
             totals[~gaps] += self._look_up(self._open, rows.take(~gaps), logs)
             if self._expectation and gaps.any():
                 batches = _batches([rows.take(gaps)], self._expectation.batch)
-                totals[gaps] += np.concatenate([self._expectation(logs, part, counts=False)[0] for part in batches])
+                totals[gaps] += np.concatenate([self._expectation(logs, part)[0] for part in batches])
             found.append(positions[totals == -np.inf])
         return np.concatenate(found)
 

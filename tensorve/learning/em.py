@@ -117,7 +117,7 @@ def fit(
         while not converged and len(history) < max_iterations:
             used = counts
             tables = {name: _maximised(used[name] + pseudo[name], own[name]) for name in own}
-            counts, likelihood = counter(tables, bar.advance, counts=len(history) + 1 < max_iterations)
+            counts, likelihood = counter(tables, bar.advance)
             history.append(likelihood)
             previous, objective = objective, likelihood + _log_prior(pseudo, tables)
             converged = not counter.inferred or abs(objective - previous) < tolerance * counter.weight

@@ -48,24 +48,16 @@ class Expectation:
         self.batch = -(-rows // -(-rows // most))
         """Every call has this many rows, so that one compilation serves all."""
 
-        def log_evidence(logs: dict[str, Any], codes: Any) -> Any:
-            return query(codes, log_tables=logs).log_evidence
-
         def with_counts(logs: dict[str, Any], codes: Any, weights: Any) -> Any:
-            values, pull_back = jax.vjp(lambda logs: log_evidence(logs, codes), logs)
-            return values, pull_back(weights)[0]
+            log_evidence, pull_back = jax.vjp(lambda logs: query(codes, log_tables=logs).log_evidence, logs)
+            return log_evidence, pull_back(weights)[0]
 
-        self._log_evidence, self._with_counts = jax.jit(log_evidence), jax.jit(with_counts)
+        self._with_counts = jax.jit(with_counts)
 
-    def __call__(
-        self, logs: Mapping[str, np.ndarray], rows: Rows, *, counts: bool
-    ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-        """For up to `batch` rows: the log evidence of each and, if asked for, the weighted counts of `names`."""
-        own, count = {name: logs[name] for name in self.names}, len(rows.codes)
-        codes = np.pad(rows.codes[:, self._columns], [(0, self.batch - count), (0, 0)], constant_values=-1)
+    def __call__(self, logs: Mapping[str, np.ndarray], rows: Rows) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        """For up to `batch` rows: the log evidence of each, and the weighted counts of `names`."""
+        own, spare = {name: logs[name] for name in self.names}, (0, self.batch - len(rows.codes))
+        codes = np.pad(rows.codes[:, self._columns], [spare, (0, 0)], constant_values=-1)
         with jax.enable_x64(True):
-            if counts and own:
-                values, found = self._with_counts(own, codes, np.pad(rows.weights, (0, self.batch - count)))
-            else:
-                values, found = self._log_evidence(own, codes), {}
-            return np.asarray(values)[:count], {name: np.asarray(table) for name, table in found.items()}
+            log_evidence, counts = jax.device_get(self._with_counts(own, codes, np.pad(rows.weights, spare)))
+        return log_evidence[: len(rows.codes)], counts

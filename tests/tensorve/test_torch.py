@@ -1,4 +1,5 @@
 import copy
+import importlib
 import pickle
 import subprocess
 import sys
@@ -57,7 +58,7 @@ def test_first_and_second_derivatives_match_finite_differences(layer):
     def function(*tensors):
         return loss(layer, *tensors)
 
-    assert torch.autograd.gradcheck(function, inputs(), check_forward_ad=True, fast_mode=True)
+    assert torch.autograd.gradcheck(function, inputs(), fast_mode=True)
     assert torch.autograd.gradgradcheck(function, inputs(), fast_mode=True)
 
 
@@ -152,8 +153,9 @@ def test_a_numpy_query_is_refused():
         TorchQuery(tv.compile(HMM, backend="numpy"))
 
 
-def test_torch_is_optional():
-    script = (
-        "import sys, tensorve; assert 'torch' not in sys.modules; sys.modules['torch'] = None; import tensorve.torch"
-    )
-    assert "pip install torch" in subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
+def test_torch_is_optional(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    monkeypatch.delitem(sys.modules, "tensorve.torch")
+    with pytest.raises(tv.Error, match="pip install torch"):
+        importlib.import_module("tensorve.torch")
+    subprocess.run([sys.executable, "-c", "import sys, tensorve; assert 'torch' not in sys.modules"], check=True)

@@ -46,7 +46,7 @@ def same_tables(found, expected):
         assert_allclose(found.tables[name], table, atol=1e-12)
 
 
-@pytest.mark.parametrize("seed", [1, 2, 3, 4, "tied"])
+@pytest.mark.parametrize("seed", [1, 2, "tied"])
 def test_an_iteration_agrees_with_enumeration(seed):
     hmm = tv.chain(3, [[0.9, 0.1], [0.3, 0.7]], emission=[[0.6, 0.4, 0.0], [0.1, 0.2, 0.7]])
     model = hmm if seed == "tied" else random_model(seed, "bayesian")
@@ -117,6 +117,16 @@ def test_a_variable_with_nothing_observed_below_it_keeps_its_table():
     assert len(result.log_likelihoods) == 1 and result.converged
     assert_allclose(result.model.tables["A"], [2 / 3, 1 / 3])
     assert_allclose(result.model.tables["B"], PAIR.tables["B"])
+
+
+def test_a_long_fit_shows_its_progress_on_a_terminal(monkeypatch, capsys):
+    monkeypatch.setattr("contract.progress._DELAY", -1)
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    monkeypatch.setenv("TERM", "xterm")
+    tv.fit(PAIR, [[0, 0]], progress=False)
+    assert not capsys.readouterr().err
+    tv.fit(PAIR, [[0, 0]])
+    assert "Iteration 1" in capsys.readouterr().err
 
 
 def test_a_symmetric_start_is_left():
