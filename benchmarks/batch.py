@@ -1,4 +1,4 @@
-"""The standard job beside pyAgrum and the plain JAX recipe: all marginals and log P(e), each cell observed with p = 0.2.
+"""The standard job beside pyAgrum and the plain JAX recipe: all marginals and log P(e), with 20% of cells observed.
 
     python benchmarks/batch.py [NETWORK ...] [--backends jax numpy xla] [--recipe-limit SECONDS]
 
@@ -16,8 +16,8 @@ import harness
 import numpy as np
 
 import tensorve as tv
-from contract.memory import cores
 from contract.program import Form
+from contract.resources import cores
 from tensorve.inference.specialisation import Kind
 
 Reference = tuple[np.ndarray, np.ndarray, np.ndarray]

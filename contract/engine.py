@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from contract.errors import ExpressionError, TooLargeError
-from contract.memory import Footprint, host_memory, readable_bytes, readable_count
+from contract.memory import Footprint
 from contract.planning import Tree, slice_tree
 from contract.program import Form, Layout, Network, Port, Program, build, lay_out
+from contract.resources import host_memory, readable_bytes, readable_count
 from contract.semirings import Semiring
 
 MAX_OPERATIONS = 1e13

@@ -10,7 +10,7 @@ from math import prod
 from typing import Any
 
 from contract import Expression
-from contract.memory import readable_count
+from contract.resources import readable_count
 from tensorve import graph
 from tensorve.errors import EvidenceError, ModelError, suggest
 from tensorve.model import Factor, Model

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from contract.backends.base import is_traced
-from contract.memory import readable_count
+from contract.resources import readable_count
 from tensorve.inference import Posterior
 from tensorve.model import BayesianNetwork, Factor, Model
 from tensorve.model.factor import axis_labels
@@ -68,7 +68,7 @@ def posterior_html(posterior: Posterior) -> str:
     title = f"<b>Posterior</b>{batch}: log evidence {float(np.asarray(posterior.log_evidence)[first]):.6g}"
     if not np.asarray(posterior.possible)[first]:
         return _table(title, "", [], "The evidence is impossible.")
-    states = posterior._targets.states
+    states = posterior.states
     rows, joints = [], []
     for key in itertools.islice(posterior, _ROWS):
         values = np.asarray(posterior[key][first])

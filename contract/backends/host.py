@@ -12,9 +12,9 @@ from contract.backends.arithmetic import Wide
 from contract.backends.evaluation import Arguments, Evaluation, Machine, draws_of, fast_arithmetic
 from contract.backends.numpy_machine import NumpyMachine, numpy_bytes, numpy_seconds
 from contract.engine import Engine
-from contract.memory import cores
 from contract.program import Form
 from contract.progress import Progress
+from contract.resources import cores
 
 LANES = 16
 _MIN_ROWS_FOR_LANES = 4

@@ -67,10 +67,8 @@ def _shapes(arrays: Sequence[Any], engine: Engine, form: Form) -> list[jax.Shape
 
 
 def _abstract(*arrays: Any, engine: Engine, form: Form, portable: bool) -> list[Any]:
-    return [
-        arrays[0].update(shape=result.shape, dtype=result.dtype, sharding=arrays[0].sharding.update(spec=PartitionSpec()))
-        for result in _shapes(arrays, engine, form)
-    ]
+    like, sharding = arrays[0], arrays[0].sharding.update(spec=PartitionSpec())
+    return [like.update(shape=s.shape, dtype=s.dtype, sharding=sharding) for s in _shapes(arrays, engine, form)]
 
 
 def _lowering(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -181,7 +181,7 @@ class NumbaMachine:
             if states is None or not stage.trace:
                 return None
             best = arithmetic.name == "max"
-            uniform = np.zeros((0, 0, 0)) if best else np.require(noise[rows], np.float64, "CW")
+            uniform = np.zeros((0, 0, 0)) if best else np.require(noise[rows], np.float64, ["C", "W"])
             scratch = np.empty((2, stage.trace.widest))
             return tuple(stage.trace), schedule.kept, shared.reshape(-1, parts, 1), best, uniform, states[rows], scratch
 

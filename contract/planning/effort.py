@@ -3,26 +3,21 @@
 from __future__ import annotations
 
 import math
-import os
-import sys
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from contract.planning.tree import Tree
+from contract.progress import Progress
+from contract.resources import cores
 
 # One core's speed. It turns the seconds that a search could save into moves, and never reads a clock.
 MOVES_PER_SECOND = 5e7
 
-_QUIET_SECONDS = 2.0
 _POLL_SECONDS = 0.2
-
-
-def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Effort:
@@ -42,23 +37,22 @@ class Effort:
     ) -> None:
         self.allowance = allowance
         self.max_time = max_time
-        self.threads = threads or available_cores()
+        self.threads = threads or cores()
         self.stop = np.zeros(1, np.uint8)
         self._spent = 0.0
         self._rate = MOVES_PER_SECOND / 2
         self._started = time.perf_counter()
         self._pool = ThreadPoolExecutor(self.threads)
-        self._shows = progress and sys.stderr is not None and sys.stderr.isatty()
-        self._bar: Any = None
+        self._progress = Progress("Searching for a path", 1.0, enabled=progress)
 
     def __enter__(self) -> Self:
+        self._progress.__enter__()
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.stop[0] = 1
         self._pool.shutdown(cancel_futures=True)
-        if self._bar is not None:
-            self._bar.stop()
+        self._progress.__exit__()
 
     def seconds_left(self, share: float = 1.0) -> float:
         return math.inf if self.max_time is None else share * self.max_time - (time.perf_counter() - self._started)
@@ -84,15 +78,6 @@ class Effort:
 
     def _show(self, best: Tree) -> None:
         elapsed = time.perf_counter() - self._started
-        if not self._shows or elapsed < _QUIET_SECONDS:
-            return
-        if self._bar is None:
-            from rich.console import Console
-            from rich.progress import Progress
-
-            self._bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
-            self._bar.add_task("", total=1.0)
-            self._bar.start()
-        done = max(self._spent / max(self.allowance(best), 1), elapsed / (self.max_time or math.inf))
+        done = min(1.0, max(self._spent / max(self.allowance(best), 1), elapsed / (self.max_time or math.inf)))
         description = f"Searching for a path: 2^{math.log2(best.operations or 1):.1f} operations"
-        self._bar.update(self._bar.task_ids[0], completed=min(done, 1.0), description=description)
+        self._progress.advance(done - self._progress.done, description)

@@ -3,13 +3,16 @@
 import importlib
 import os
 import pkgutil
+import signal
 import sys
+import warnings
 from collections.abc import Sequence
 
 import typer
 
 from contract.errors import Error
 from tensorve.cli import commands
+from tensorve.cli.display import report
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -21,8 +24,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
     # Loading only the command that is asked for keeps the start short.
     for name in arguments[:1] if arguments and arguments[0] in names else names:
         app.command(name.replace("_", "-"))(importlib.import_module(f"{commands.__name__}.{name}").command)
+    # An exit, unlike the default action, lets a half-written file be removed.
+    usual = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
-        app(arguments, prog_name="tensorve")
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", UserWarning)
+            warnings.showwarning = lambda message, *_, **__: report(f"Note: {message}")
+            app(arguments, prog_name="tensorve")
     except Error as error:
         sys.exit(f"Error: {error}")
     except MemoryError:
@@ -30,3 +38,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
+    finally:
+        signal.signal(signal.SIGTERM, usual)

@@ -8,6 +8,7 @@ from typing import Any
 from rich.cells import cell_len
 
 from tensorve.inference import Explanation
+from tensorve.text import plain
 
 _BAR_WIDTH = 24
 _EIGHTHS = " ▏▎▍▌▋▊▉"
@@ -27,9 +28,8 @@ def probability(p: float) -> str:
 
 def printable(text: str) -> str:
     """With control characters, and any that the terminal cannot encode, escaped."""
-    text = text if text.isprintable() else repr(text)[1:-1]
     encoding = sys.stdout.encoding or "utf-8"
-    return text.encode(encoding, "backslashreplace").decode(encoding)
+    return plain(text).encode(encoding, "backslashreplace").decode(encoding)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], right: Sequence[int] = ()) -> None:
@@ -43,6 +43,10 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], right: Seq
 
     head = f"\x1b[1m{joined(lines[0])}\x1b[0m" if sys.stdout.isatty() else joined(lines[0])
     print(head, *map(joined, lines[1:]), sep="\n")
+
+
+def report(message: str) -> None:
+    print(printable(message), file=sys.stderr)
 
 
 def print_json(value: Any) -> None:

@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike
 
 from contract.engine import positive_limit
 from contract.errors import Error, PathError, TooLargeError
-from contract.memory import readable_count
 from contract.planning import PathSearch
 from contract.progress import Progress
+from contract.resources import readable_count
 from contract.value import unpack
 from tensorve.comparison.methods import may_search_long, named_methods, obstacle, optimizer
 from tensorve.comparison.results import Comparison, Row

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from contract.errors import PathError
-from contract.memory import readable_bytes, readable_count
+from contract.resources import readable_bytes, readable_count
 from tensorve.errors import suggest
 from tensorve.inference.plans import Plan
 

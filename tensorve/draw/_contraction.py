@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from contract.memory import readable_count
 from contract.planning import Tree
+from contract.resources import readable_count
 from tensorve.draw import canvas as ink
 from tensorve.draw.canvas import SMALL, Box, Canvas, backend, bezier, check_limit, label, text_width
 from tensorve.errors import ModelError

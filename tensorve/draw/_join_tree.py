@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable
 from typing import TYPE_CHECKING, Any
 
-from contract.memory import readable_count
+from contract.resources import readable_count
 from tensorve import graph
 from tensorve.draw import canvas as ink
 from tensorve.draw._graphs import as_graph

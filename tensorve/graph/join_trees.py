@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from numpy.typing import ArrayLike
 
-from contract.memory import readable_count
 from contract.planning import Tree
 from contract.planning.cliques import higher_neighbours
+from contract.resources import readable_count
 from tensorve.errors import ModelError
 from tensorve.graph.chordal import all_perfect_orders, find_perfect_order
 from tensorve.graph.elimination import whole_order

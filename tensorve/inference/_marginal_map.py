@@ -17,9 +17,9 @@ from contract.assignment import assign, noise_columns
 from contract.backends.base import Backend
 from contract.engine import Engine, default_memory_limit
 from contract.errors import TooLargeError
-from contract.memory import readable_bytes, readable_count
 from contract.planning import Order, find_tree
 from contract.program import Network, Port, Source
+from contract.resources import readable_bytes, readable_count
 from contract.semirings import Semiring
 from tensorve.inference.planning import Options, needed_factors
 from tensorve.inference.plans import Scope

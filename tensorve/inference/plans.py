@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from contract.errors import PathError
-from contract.memory import readable_bytes, readable_count
 from contract.planning import Tree, attach
+from contract.resources import readable_bytes, readable_count
 from tensorve.errors import FormatError
 from tensorve.io.output import atomic_write
 from tensorve.model import Model

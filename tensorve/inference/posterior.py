@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,11 @@ class Posterior(Mapping[Target, Array]):
     @cached_property
     def _logs(self) -> Array:
         return self._backend.elementwise(unpack_log, self._packed)
+
+    @property
+    def states(self) -> Mapping[str, tuple[str, ...]]:
+        """The labels of each variable among the targets."""
+        return MappingProxyType(self._targets.states)
 
     def __getitem__(self, target: Target) -> Array:
         return self._one(target, self._probabilities)

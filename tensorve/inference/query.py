@@ -190,7 +190,8 @@ class Query:
             codes = read_codes(self.observed, self._programs.sizes, codes)
         givens, arrays = read_arguments(self.model, log_likelihoods, log_tables)
         batch = batch_shape(codes, givens, arrays)
-        program, noise = self._programs.get(kind, codes is not None, givens), None
+        program = self._programs.get(kind, codes is not None, givens)
+        noise: Array | None = None
         if program.engine.network.traced:
             shape = prod(batch), draws, noise_columns(program.engine)
             if kind is Kind.MPE:

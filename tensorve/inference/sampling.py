@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from contract.assignment import noise_columns
 from contract.errors import ExpressionError, TooLargeError
-from contract.memory import host_memory, readable_bytes
 from contract.progress import Progress
+from contract.resources import host_memory, readable_bytes
 from tensorve.inference.encoding import decode
 from tensorve.inference.planning import Options
 from tensorve.inference.question import Question, ask

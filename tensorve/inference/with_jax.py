@@ -84,7 +84,7 @@ class _Compiled:
 
         codes, given, noise = arrays
         given = [padded(array, own.batched) for array, own in zip(given, self.givens, strict=True)]
-        arrays = Call(padded(codes, np.ndim(codes) == 2), given, padded(noise, noise is not None))
+        arrays = Call(padded(codes, codes is not None and codes.ndim == 2), given, padded(noise, noise is not None))
         return _first_rows(self.run((size,), arrays), rows)
 
 

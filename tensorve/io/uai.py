@@ -21,7 +21,7 @@ _AGRUM = re.compile(r"^(?:[0-9]++ ){4,}+  # \S|^[0-9]++ # \{[0-9]++, ", re.MULTI
 _FOREIGN = re.compile(r"[^-+.0-9eE\s]")
 
 
-class _Numbers:
+class Numbers:
     """The numbers of a file from the offset `start` on, taken in turn."""
 
     def __init__(self, source: Source, start: int) -> None:
@@ -76,12 +76,12 @@ class _Numbers:
 def read(path: FilePath) -> Model:
     """A model whose variables are "0", "1", ..., each with the states "0", "1", ...."""
     original = Source.load(path)
-    source = _without_comments(original)
+    source = without_comments(original)
     header = _WORD.search(source.text)
     if header is None or header[0].upper() not in ("BAYES", "MARKOV"):
         found = quote(header[0]) if header else "an empty file"
         raise source.error(header.start() if header else 0, f"expected BAYES or MARKOV first, found {found}.")
-    numbers = _Numbers(source, header.end())
+    numbers = Numbers(source, header.end())
     sizes = _sizes(numbers)
     scopes, starts = _scopes(numbers, sizes)
     factors = [_factor(numbers, position, scope, sizes) for position, scope in enumerate(scopes)]
@@ -100,13 +100,12 @@ def read(path: FilePath) -> Model:
         turned = [
             Factor(factor.variables, factor.values.ravel().reshape(factor.shape, order="F")) for factor in factors
         ]
-        if not _conditional(turned, len(sizes)):
-            return MarkovNetwork(states, factors)
-        warn(
-            f"The rows in {source.path} sum to one only if the first variable of each scope runs fastest, as pgmpy "
-            "writes them, so they are read in that order. To take the tables as they stand, change BAYES to MARKOV."
-        )
-        factors = turned
+        if _conditional(turned, len(sizes)):
+            warn(
+                f"The rows in {source.path} do not sum to one, so it is read unchanged as a Markov network. They would "
+                "if the first variable of each scope ran fastest, as pgmpy writes them: if so, use from_pgmpy or BIF."
+            )
+        return MarkovNetwork(states, factors)
     try:
         return BayesianNetwork(states, factors)
     except ModelError as error:
@@ -139,11 +138,11 @@ def _counts_up(words: tuple[str, ...]) -> bool:
     return all(word == str(position) for position, word in enumerate(words))
 
 
-def _without_comments(source: Source) -> Source:
+def without_comments(source: Source) -> Source:
     return Source(source.path, _COMMENT.sub("", source.text)) if "#" in source.text else source
 
 
-def _sizes(numbers: _Numbers) -> list[int]:
+def _sizes(numbers: Numbers) -> list[int]:
     sizes, total = [], 0
     for variable in range(numbers.integer("the number of variables", 1)):
         sizes.append(numbers.integer(f"the number of states of variable {variable}", 1))
@@ -153,7 +152,7 @@ def _sizes(numbers: _Numbers) -> list[int]:
     return sizes
 
 
-def _scopes(numbers: _Numbers, sizes: list[int]) -> tuple[list[list[int]], list[int]]:
+def _scopes(numbers: Numbers, sizes: list[int]) -> tuple[list[list[int]], list[int]]:
     """The scopes, and the index of the number with which each starts."""
     scopes, starts, entries = [], [], 0
     for position in range(numbers.integer("the number of factors", 0)):
@@ -170,7 +169,7 @@ def _scopes(numbers: _Numbers, sizes: list[int]) -> tuple[list[list[int]], list[
     return scopes, starts
 
 
-def _factor(numbers: _Numbers, position: int, scope: list[int], sizes: list[int]) -> Factor:
+def _factor(numbers: Numbers, position: int, scope: list[int], sizes: list[int]) -> Factor:
     shape = tuple(sizes[variable] for variable in scope)
     size = math.prod(shape)
     hint = " The table before it may have too few or too many entries." if position else ""
@@ -195,7 +194,7 @@ def _conditional(factors: list[Factor], variables: int) -> bool:
 
 
 def evidence(path: FilePath, model: Model) -> dict[str, str]:
-    numbers = _Numbers(_without_comments(Source.load(path)), 0)
+    numbers = Numbers(without_comments(Source.load(path)), 0)
     if not numbers.left:
         raise numbers.error(0, "the file is empty. A file with no evidence holds the number 0.")
     if numbers.left % 2 == 0 and numbers.values[0] == 1:

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from tensorve.io.source import FilePath, Source
-from tensorve.io.uai import _Numbers, _without_comments
+from tensorve.io.uai import Numbers, without_comments
 from tensorve.model import Model
 
 
 def read_query(path: FilePath, model: Model) -> list[str]:
     """The names in a file `n variable ...`."""
-    numbers = _Numbers(_without_comments(Source.load(path)), 0)
+    numbers = Numbers(without_comments(Source.load(path)), 0)
     count = numbers.integer("the number of query variables", 0)
     if numbers.left != count:
         raise numbers.last_error(f"{count} query variables are announced, but {numbers.left} numbers follow.")

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from contract.errors import TooLargeError
-from contract.memory import host_memory, readable_bytes, readable_count
+from contract.resources import host_memory, readable_bytes, readable_count
 from tensorve.errors import EvidenceError, ModelError, suggest
 
 _MAX_AXES = 64

@@ -14,6 +14,7 @@ from tensorve.errors import ModelError, suggest
 from tensorve.model.factor import Factor, freeze
 from tensorve.model.noisy import NoisyMax
 from tensorve.model.rows import ROW_TOLERANCE, normalised, row_sums
+from tensorve.text import plural
 
 States = Mapping[str, int | Iterable[Any]]
 
@@ -116,7 +117,7 @@ class Model:
     def _tie(self, factors: Sequence[Factor]) -> tuple[Factor, ...]:
         """Name every factor, and give those of one name the same array, which is validated once."""
         first: dict[str, tuple[Factor, np.ndarray]] = {}
-        named = []
+        named: list[Factor] = []
         for position, factor in enumerate(factors):
             name = self._default_name(position, factor) if factor.name is None else factor.name
             if isinstance(factor, NoisyMax):
@@ -190,10 +191,10 @@ class Model:
     def __repr__(self) -> str:
         names = ", ".join(self.variables[:8]) + (", ..." if len(self.variables) > 8 else "")
         entries = sum(table.size for table in self.tables.values())
-        tied = f" sharing {_count(len(self.tables), 'table')}" if len(self.tables) < len(self.factors) else ""
+        tied = f" sharing {plural(len(self.tables), 'table')}" if len(self.tables) < len(self.factors) else ""
         return (
-            f"<{type(self).__name__}: {_count(len(self.variables), 'variable')} ({names}), "
-            f"{_count(len(self.factors), 'factor')}{tied}, {_count(entries, 'value')}>"
+            f"<{type(self).__name__}: {plural(len(self.variables), 'variable')} ({names}), "
+            f"{plural(len(self.factors), 'factor')}{tied}, {plural(entries, 'value')}>"
         )
 
 
@@ -373,10 +374,6 @@ def _find_cycle(parents: Sequence[Sequence[int]], ordered: set[int]) -> list[int
 
 def _same(first: np.ndarray, second: np.ndarray) -> bool:
     return first is second or np.array_equal(first, second)
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _restore(kind: type[Model], states: States, scopes: list[Any], tables: dict[str, np.ndarray]) -> Model:

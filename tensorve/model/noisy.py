@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from contract.errors import TooLargeError
-from contract.memory import readable_count
+from contract.resources import readable_count
 from tensorve.errors import ModelError
 from tensorve.model.factor import Factor, freeze
 from tensorve.model.rows import ROW_TOLERANCE, normalised, row_sums

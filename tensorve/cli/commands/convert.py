@@ -1,5 +1,3 @@
-import sys
-import warnings
 from pathlib import Path
 from typing import Annotated
 
@@ -7,7 +5,7 @@ import typer
 
 from tensorve.cli import options
 from tensorve.cli.display import printable
-from tensorve.io import FormatWarning, write
+from tensorve.io import write
 
 
 def command(
@@ -20,10 +18,6 @@ def command(
     ],
 ) -> None:
     """Save a model in another format, with every value exact."""
-    with warnings.catch_warnings(record=True) as notes:
-        warnings.simplefilter("always", FormatWarning)
-        network = options.load_model(model)
-        write(network, output)
-    for note in notes:
-        print(f"Note: {printable(str(note.message))}", file=sys.stderr)
+    network = options.load_model(model)
+    write(network, output)
     print(printable(f"Wrote {output}: {network!r}"))

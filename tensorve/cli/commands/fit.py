@@ -5,13 +5,14 @@ from typing import Annotated
 import typer
 
 from tensorve.cli import options
-from tensorve.cli.commands.score import DelimiterOption, EncodingOption, TableArgument, counted, report, report_reading
-from tensorve.cli.display import print_json, printable
+from tensorve.cli.cases import DelimiterOption, EncodingOption, TableArgument, report_reading
+from tensorve.cli.display import print_json, printable, report
 from tensorve.errors import EvidenceError, FormatError, ImpossibleEvidenceError, ModelError
 from tensorve.io import write
 from tensorve.io.formats import WRITABLE
 from tensorve.io.frames import fold_name, match_columns
 from tensorve.model import BayesianNetwork
+from tensorve.text import plural
 
 _SHOWN = 8
 _AS_OPTIONS = {"impossible='skip'": "--skip-impossible", "keep_zeros=True": "--keep-zeros"}
@@ -90,7 +91,7 @@ def command(
     history, skipped = [float(value) for value in result.log_likelihoods], len(result.skipped)
     if skipped:
         report(
-            f"Left out {counted(skipped, 'impossible row')}. The first is at {reader.locate(int(result.skipped[0]))}."
+            f"Left out {plural(skipped, 'impossible row')}. The first is at {reader.locate(int(result.skipped[0]))}."
         )
     if not result.converged:
         report(f"The fit has not converged. Raise --max-iterations, or go on from {output}.")
@@ -98,7 +99,7 @@ def command(
         summary = {"rows": len(codes) - skipped, "skipped": skipped, "converged": bool(result.converged)}
         print_json({**summary, "log_likelihoods": history})
     else:
-        done = f"Fitted {counted(len(codes) - skipped, 'row')} in {counted(len(history), 'iteration')}"
+        done = f"Fitted {plural(len(codes) - skipped, 'row')} in {plural(len(history), 'iteration')}"
         print(printable(f"{done}, to a log-likelihood of {history[-1]:.6f}. Wrote {output}."))
 
 

@@ -4,8 +4,8 @@ from typing import Any
 import numpy as np
 
 from contract.errors import TooLargeError
-from contract.memory import readable_bytes, readable_count
 from contract.planning import find_tree
+from contract.resources import readable_bytes, readable_count
 from tensorve.cli import options
 from tensorve.cli.display import print_json, printable
 from tensorve.inference import plan

@@ -1,34 +1,16 @@
 import sys
-from collections.abc import Collection
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from contract.progress import Progress
 from tensorve.cli import options
-from tensorve.cli.display import printable
+from tensorve.cli.cases import DelimiterOption, EncodingOption, TableArgument, report_reading
+from tensorve.cli.display import report
 from tensorve.inference.planning import Options
 from tensorve.scoring import Scorer
-
-if TYPE_CHECKING:
-    from tensorve.io.tables import TableReader
-
-TableArgument = Annotated[
-    Path, typer.Argument(metavar="TABLE", help="Cases in a .csv, .tsv or .parquet file.", show_default=False)
-]
-DelimiterOption = Annotated[
-    str | None,
-    typer.Option(
-        "--delimiter",
-        metavar="CHARACTER",
-        help="Of a text table. By default a comma, semicolon, tab or bar, as in its header.",
-        callback=lambda text: "\t" if text in ("\\t", "tab") else text,
-    ),
-]
-EncodingOption = Annotated[str, typer.Option("--encoding", metavar="NAME", help="Of a text table, such as cp1252.")]
-
-_SHOWN = 8
+from tensorve.text import plural
 
 
 def command(
@@ -77,32 +59,12 @@ def command(
                     first_impossible = rows + int(possible.argmin())
                 rows, impossible = rows + len(possible), impossible + len(possible) - int(possible.sum())
 
-    report(f"Scored {counted(rows, 'row')}" + (f" into {output}." if output else "."))
+    report(f"Scored {plural(rows, 'row')}" + (f" into {output}." if output else "."))
     if impossible:
         report(
-            f"{counted(impossible, 'row')} {'is' if impossible == 1 else 'are'} impossible under the model, and marked "
+            f"{plural(impossible, 'row')} {'is' if impossible == 1 else 'are'} impossible under the model, and marked "
             f"false in the column {scorer.names[-1]!r}. The first is row {first_impossible + 1:,} of the result."
         )
     report_reading(reader, scorer.positions.values())
     if seen := [name for name in target or () if name in scorer.positions]:
         report(f"The column of the target {seen[0]!r} was evidence too. To predict it instead, add --ignore {seen[0]}")
-
-
-def report_reading(reader: "TableReader", used: Collection[int]) -> None:
-    """Says what was not taken as evidence, so that a misspelt header does not go unnoticed."""
-    taken = set(used)
-    if others := [name for position, name in enumerate(reader.schema.names) if position not in taken]:
-        more = f" and {len(others) - _SHOWN:,} more" if len(others) > _SHOWN else ""
-        report(f"Columns that are not evidence: {', '.join(map(repr, others[:_SHOWN]))}{more}.")
-    if reader.title_lines:
-        report(f"Skipped {counted(reader.title_lines, 'line')} above the header.")
-    if reader.empty_rows:
-        report(f"Skipped {counted(reader.empty_rows, 'empty row')}. To keep a case with no findings, put ? in a cell.")
-
-
-def report(message: str) -> None:
-    print(printable(message), file=sys.stderr)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -8,7 +8,7 @@ import pytest
 from opt_einsum.testing import rand_equation
 
 from contract.errors import PathError, TooLargeError
-from contract.planning import PathSearch, Tree, annealing, effort, find_tree
+from contract.planning import PathSearch, Tree, annealing, find_tree
 from contract.planning.cost import OBJECTIVES, estimate_seconds
 
 
@@ -83,7 +83,7 @@ def test_progress_shows_only_on_a_terminal(grid, monkeypatch, terminal):
             return terminal
 
     monkeypatch.setenv("TERM", "xterm")
-    monkeypatch.setattr(effort, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr("contract.progress._DELAY", 0)
     monkeypatch.setattr(sys, "stderr", stream := Stream())
     PathSearch(moves=1e6).tree(*grid(6, 6))
     assert ("Searching for a path" in stream.getvalue()) == terminal
