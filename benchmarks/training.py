@@ -293,6 +293,9 @@ def em_pyagrum() -> Timing:
             path, header = Path(folder) / "cases.csv", ",".join(f"v{i}" for i in range(len(start.sizes)))
             np.savetxt(path, np.where(codes < 0, "?", codes.astype(str))[:rows], "%s", ",", header=header, comments="")
             learner = gum.BNLearner(str(path), net, ["?"])
+        if rows < EM_ROWS:
+            # pyAgrum refuses data in which a configuration of parents never occurs.
+            learner.useSmoothingPrior(1e-3)
         learner.useEM(1e-12, 0.0)
         learner.EMsetMaxIter(iterations)
         learner.setNumberOfThreads(threads)
