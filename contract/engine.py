@@ -11,7 +11,7 @@ from contract.errors import ExpressionError, TooLargeError
 from contract.memory import Footprint
 from contract.planning import Tree, slice_tree
 from contract.program import Form, Layout, Network, Port, Program, build, lay_out
-from contract.resources import host_memory, readable_bytes, readable_count
+from contract.resources import collector_paused, host_memory, readable_bytes, readable_count
 from contract.semirings import Semiring
 
 MAX_OPERATIONS = 1e13
@@ -54,7 +54,8 @@ class Engine:
         self.reorder, self.reused = reorder, reused
         self.numpy_seconds = 0.0
         """An estimate of what NumPy has spent on this network, which decides when Numba repays its start-up."""
-        self._programs: dict[tuple[Form, int], tuple[Program, Footprint]] = {}
+        self.idle_machines: list[Any] = []
+        self._programs: dict[tuple[Form, bool], tuple[Program, Footprint]] = {}
         self.network = network
         refuse_if_too_large(network.tree, self.max_operations)
         # Lost range doubles every cell, and so does a tangent.
@@ -93,11 +94,12 @@ class Engine:
         return lay_out(self.network, sparse_memory=min(self.memory_limit // 4, 3 << 30) if sparse else 0)
 
     def _built(self, form: Form, dtype: Any) -> tuple[Program, Footprint]:
-        key = form, np.finfo(dtype).maxexp
+        key = form, dtype is np.float64 or dtype == np.float64
         if key not in self._programs:
             # A quarter of the exponent's range is half the way to the floor of linear arithmetic.
-            program = build(self.network, self._layout, form, range_bits=key[1] // 4)
-            self._programs[key] = program, Footprint.of(program)
+            with collector_paused():
+                program = build(self.network, self._layout, form, range_bits=np.finfo(dtype).maxexp // 4)
+                self._programs[key] = program, Footprint.of(program)
         return self._programs[key]
 
     def program(self, form: Form, dtype: Any = np.float64) -> Program:

@@ -73,7 +73,7 @@ class Linear:
         return (values.astype(self.dtype, copy=False),)
 
     def from_log(self, logs: Array) -> Number:
-        return (self.xp.exp(logs),)
+        return (np.exp(logs, dtype=self.dtype) if self.xp is np else self.xp.exp(logs),)
 
     def from_real(self, values: Array) -> Number:
         return (values,)
@@ -124,7 +124,7 @@ class Wide(Linear):
 
     def from_log(self, logs: Array) -> Number:
         xp = self.xp
-        finite = xp.maximum(logs, self.zero[1] / 4)
+        finite = xp.maximum(logs.astype(self.dtype), self.zero[1] / 4)
         e = xp.round(finite / LN2)
         # The remainder is out of bounds only where the logarithm is too large to hold any digits of it.
         m = xp.exp(xp.clip((finite - e * LN2_HIGH) - e * LN2_LOW, -1, 1))
@@ -171,7 +171,7 @@ class MaxPlus(Linear):
             return (np.log(values).astype(self.dtype),)
 
     def from_log(self, logs: Array) -> Number:
-        return (logs,)
+        return (logs.astype(self.dtype),)
 
     def to_log(self, a: Number) -> Array:
         return a[0]

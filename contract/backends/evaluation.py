@@ -9,6 +9,7 @@ A traced network has states in their place, which are -1 in a row that is not po
 
 import threading
 from collections.abc import Sequence
+from functools import cache
 from itertools import groupby
 from math import log
 from typing import Any, NamedTuple, Protocol
@@ -19,6 +20,10 @@ from contract.backends.arithmetic import LN2_HIGH, LN2_LOW, Arithmetic, Array, F
 from contract.program import Form, Network, Port, Program
 from contract.program.stage import Stage
 from contract.semirings import Semiring
+
+
+_MILD = 10
+"""Logarithms within this of zero need no centring in float64, since the program expects a drift of that size."""
 
 
 class Outcome(NamedTuple):
@@ -33,7 +38,10 @@ class Machine(Protocol):
     def run(
         self, arithmetic: Arithmetic, stage: Stage, codes: Array, inputs: Number, handed: Number, noise: Array = None
     ) -> Outcome:
-        """Inputs and outputs have shape (rows, cells), `handed` (1, cells) and `noise` (rows, draws, labels)."""
+        """Inputs and outputs have shape (rows, cells), `handed` (1, cells) and `noise` (rows, draws, labels).
+
+        The outputs may lie in memory that the machine's next run overwrites.
+        """
 
 
 class Arguments(NamedTuple):
@@ -72,12 +80,14 @@ def draws_of(network: Network, arguments: Arguments) -> int:
     return arguments.noise.shape[1] // max(1, len(network.tree.sizes))
 
 
+@cache
 def packing_limit(dtype: Any) -> float:
     """Below this a posterior is packed as a logarithm. Its fourth power is a normal number, so derivatives of its
     logarithm can be taken as they come."""
     return 2.0 ** (np.finfo(dtype).minexp // 4)
 
 
+@cache
 def fast_arithmetic(semiring: Semiring, xp: Any, dtype: Any) -> Arithmetic:
     return (MaxPlus if semiring is Semiring.MAX else Linear)(xp, dtype)
 
@@ -116,7 +126,7 @@ class Evaluation:
         loaded = self._load([start], self.arguments, 1, by_row=False)
         nothing = tuple(part[:, :0] for part in start)
         handed, smallest, _ = machine.run(arithmetic, stage, np.zeros((1, 0), np.int32), loaded.number, nothing)
-        lost = loaded.lost
+        handed, lost = tuple(part.copy() for part in handed), loaded.lost
         if self.can_lose:
             out_of_range = ((constants > 0) & (constants < arithmetic.floor)) | (constants > 1 / arithmetic.floor)
             lost = lost | (smallest < arithmetic.floor) | bool(out_of_range.any())
@@ -138,9 +148,10 @@ class Evaluation:
         cells = tuple(part[:, program.divisors :] for part in outputs)
         lost = loaded.lost | shared.lost
         if self.can_lose:
-            # An overflow leaves inf or NaN in a divisor or a result, and so in their sum.
+            # An overflow leaves inf or NaN in a divisor or a result.
             lost |= (smallest < arithmetic.floor) | ~(divisors[0] * arithmetic.floor < 1).all(axis=1)
-            lost |= ~xp.isfinite(cells[0] @ xp.ones(cells[0].shape[1], arithmetic.dtype))
+            if xp is not np or not np.isfinite(outputs[0]).all():
+                lost |= ~xp.isfinite(cells[0]).all(axis=1)
         if program.form.is_value:
             whole, part = self._log_z(divisors, loaded.shift + shared.shift)
             last, blank = (
@@ -170,14 +181,15 @@ class Evaluation:
         for port, array in ((Port.SHARED, arguments.shared), (Port.ROWS, arguments.rows)):
             if form.by_row(port) != by_row or not array.shape[-1]:
                 continue
-            array = array.reshape(rows, -1).astype(arithmetic.dtype)
+            logs = array.reshape(rows, -1)
             if not self.logarithmic:
-                numbers.append(arithmetic.from_real(array))
+                numbers.append(arithmetic.from_real(logs.astype(arithmetic.dtype)))
                 continue
-            logs, tops = _centred(xp, self.program.network, port, array)
-            shift += tops
-            if self.can_lose:
-                lost |= ((logs < log(arithmetic.floor)) & (logs > -np.inf)).any(axis=1)
+            if xp is not np or not -_MILD < logs.min() <= logs.max() < _MILD:
+                logs, tops = _centred(xp, self.program.network, port, logs.astype(arithmetic.dtype))
+                shift += tops
+                if self.can_lose:
+                    lost |= ((logs < log(arithmetic.floor)) & (logs > -np.inf)).any(axis=1)
             numbers.append(arithmetic.from_log(logs))
         for port, array in zip((port for slot in form.given for port in slot), arguments.directions, strict=True):
             if form.by_row(port) == by_row:
@@ -192,23 +204,32 @@ class Evaluation:
         arithmetic, xp = self.arithmetic, self.xp
         if not self.logarithmic:
             return shift, shift
-        exponent, part = xp.full_like(shift, self.program.exponent), xp.zeros_like(shift)
-        columns = tuple(part.T for part in divisors)
-        if self.program.divisors and isinstance(arithmetic, MaxPlus):
+        exponent, columns = self.program.exponent, tuple(part.T for part in divisors)
+        if isinstance(arithmetic, MaxPlus):
             part = FirstAxis(xp).sum(columns[0])
-        elif self.program.divisors:
+        elif arithmetic.dtype == np.float64 and not isinstance(arithmetic, Wide):
+            part = xp.log(divisors[0]).sum(axis=1)
+        else:
+            # In float32 a sum of many logarithms would lose the digits that a product of mantissas keeps.
             wide = Wide(xp, arithmetic.dtype)
             mantissa, more = wide.product(columns if isinstance(arithmetic, Wide) else wide.from_real(columns[0]))
             exponent, part = exponent + xp.where(mantissa == 0, 0, more - 1), xp.log(2 * mantissa)
-        whole = xp.round(exponent * LN2_HIGH)
-        part = xp.where(xp.isnan(shift), np.nan, (exponent * LN2_HIGH - whole) + exponent * LN2_LOW + part)
-        return xp.where(part > -np.inf, shift + whole, 0), part
+        whole = (exponent * LN2_HIGH + part).round()
+        rest = (exponent * LN2_HIGH - whole) + exponent * LN2_LOW + part
+        whole = whole + shift
+        if xp is np and np.isfinite(whole).all():
+            return whole, rest
+        possible = (part > -np.inf) & ~xp.isnan(shift)
+        return xp.where(possible, whole, 0), xp.where(possible, rest, xp.where(xp.isnan(shift), np.nan, -np.inf))
 
     def _packed(self, targets: Number, dtype: Any) -> Array:
         if self.program.network.semiring is not Semiring.LOG:
             return targets[0]
         values = self.arithmetic.to_real(targets)
-        small = (values < packing_limit(dtype)) & (targets[0] > 0)
+        small = values < packing_limit(dtype)
+        if self.xp is np and not small.any():
+            return values
+        small &= targets[0] > 0
         if self.xp is not np:
             return self.xp.where(small, self.arithmetic.to_log(targets), values)
         if small.any():
@@ -225,7 +246,10 @@ def _centred(xp: Any, network: Network, port: Port, logs: Array) -> tuple[Array,
     for size, run in groupby(network.sizes(port)):
         count = len(list(run))
         blocks = logs[:, start : start + count * size].reshape(rows, count, size)
-        top = blocks.max(axis=2) if size > 16 else FirstAxis(xp).max(xp.moveaxis(blocks, 2, 0))
+        if xp is np and size > 4:
+            top = np.maximum.reduceat(blocks.reshape(rows, -1), np.arange(0, count * size, size), axis=1)
+        else:
+            top = FirstAxis(xp).max(xp.moveaxis(blocks, 2, 0))
         tops.append(xp.where(top == -np.inf, 0, xp.round(top)))
         pieces.append((blocks - tops[-1][:, :, None]).reshape(rows, count * size))
         start += count * size

@@ -3,6 +3,7 @@
 import sys
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
@@ -18,7 +19,10 @@ from contract.resources import cores
 
 LANES = 16
 _MIN_ROWS_FOR_LANES = 4
+_WIDE_COST = 8
 _CHUNK_BYTES = 1 << 22
+_IDLE_BYTES = 1 << 26
+"""A thread keeps up to this much of its buffers for the next call."""
 _WORK_PER_THREAD = 1 << 22
 
 
@@ -33,11 +37,11 @@ def _numba_start() -> float:
     return 0.0 if "contract.backends.numba_machine" in sys.modules else 0.3
 
 
-def _split(engine: Engine, form: Form, rows: int, draws: int) -> _Split:
+def _split(engine: Engine, form: Form, rows: int, draws: int, cost: float = 1) -> _Split:
     program, footprint = engine.program(form), engine.footprint(form).for_draws(draws)
     spare = footprint.spare(engine.memory_limit)
     if (allowance := _numba_start()) > 0:
-        seconds = numpy_seconds(program.shared, 1) + numpy_seconds(program.rows, rows, draws)
+        seconds = cost * (numpy_seconds(program.shared, 1) + numpy_seconds(program.rows, rows, draws))
         if engine.numpy_seconds + seconds < allowance:
             (shared_tape, shared), (tape, row) = numpy_bytes(program.shared), numpy_bytes(program.rows, draws)
             room, row = spare - shared_tape - tape, row + footprint.step + footprint.ports
@@ -48,7 +52,14 @@ def _split(engine: Engine, form: Form, rows: int, draws: int) -> _Split:
     from contract.backends.numba_machine import NumbaMachine
 
     lanes, tiles, threads = _tiling(engine, form, rows, draws)
-    return _Split(lambda: NumbaMachine(lanes), lanes * tiles, threads)
+
+    def machine() -> Machine:
+        with suppress(IndexError):
+            if (idle := engine.idle_machines.pop()).lanes == lanes:
+                return idle
+        return NumbaMachine(lanes)
+
+    return _Split(machine, lanes * tiles, threads)
 
 
 def _tiling(engine: Engine, form: Form, rows: int, draws: int = 0) -> tuple[int, int, int]:
@@ -124,16 +135,28 @@ class _Call:
                     self.progress.advance(chunk)
         except BaseException as error:
             self.failure = error
+        if 0 < getattr(machine, "nbytes", 0) <= min(_IDLE_BYTES, self.engine.memory_limit // (8 * threads)):
+            self.engine.idle_machines.append(machine)
 
     def chunk(self, machine: Machine, arguments: Arguments) -> list[np.ndarray]:
         dtype = self.results[0].dtype
         if self.fast.shared(machine).lost[0]:
-            return self.wide.rows(machine, arguments, dtype)[0]
+            return self.redo(machine, arguments)
         results, lost = self.fast.rows(machine, arguments, dtype)
         if lost.any():
-            for result, redone in zip(results, self.wide.rows(machine, arguments.select(lost), dtype)[0], strict=True):
+            results = [result.copy() for result in results]
+            for result, redone in zip(results, self.redo(machine, arguments.select(lost)), strict=True):
                 result[lost] = redone
         return results
+
+    def redo(self, machine: Machine, arguments: Arguments) -> list[np.ndarray]:
+        if isinstance(machine, NumpyMachine):
+            # Wide arithmetic is dear in NumPy, so the choice of machine is made again.
+            split = _split(
+                self.engine, self.form, len(arguments.codes), draws_of(self.engine.network, arguments), _WIDE_COST
+            )
+            machine = split.machine()
+        return self.wide.rows(machine, arguments, self.results[0].dtype)[0]
 
 
 def run_on_host(engine: Engine, form: Form, arguments: Arguments, results: Sequence[np.ndarray]) -> None:

@@ -1,6 +1,9 @@
 """Runs a stage with the Numba kernels: encodes its instructions once, and keeps the buffer that they work in."""
 
+from collections import Counter
+from collections.abc import Iterator
 from functools import cache
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,10 +13,13 @@ from contract.backends.arithmetic import Arithmetic, Number
 from contract.backends.dense import table_sizes
 from contract.backends.evaluation import Outcome
 from contract.backends.numpy_machine import run_whole
+from contract.program.circuit import NONE
 from contract.program.patterns import Dense, Pattern
 from contract.program.stage import ONE, ZERO, Instruction, Stage
+from contract.resources import collector_paused
 
 _MIN_BLOCKED = 96
+_MIN_RUN, _LONGEST_RUN = 32, 32
 _INNER_TURNS = 256
 _BLOCK_KINDS = {
     (4, 2): kernels.BLOCK_4X2,
@@ -51,7 +57,8 @@ def _take_block(
     return taken
 
 
-def _blocked(step: Dense) -> tuple[int, np.ndarray]:
+def _blocked(step: Dense, addends: tuple[tuple[int, int], ...] = ((0, 0),)) -> tuple[int, np.ndarray]:
+    """The sum of `step` over pairs of tables, which lie at the offsets `addends` from x and y."""
     _, m, n, k = step.roles
     n = tuple(axis for axis in n if axis in step.y)
     for shape, kind in _BLOCK_KINDS.items():  # noqa: B007
@@ -80,6 +87,7 @@ def _blocked(step: Dense) -> tuple[int, np.ndarray]:
         outer_loops.insert(0, (axis, np.append(np.arange(0, span, _INNER_TURNS * step_size), span)))
     outer, inner_turns = positions(outer_loops), positions(inner_loops)
     summed = positions([(axis, starts[axis]) for axis in reversed(k)])[:, 1:]
+    summed = (np.array(addends, np.int32)[:, None] + summed).reshape(-1, 2)
     in_m, in_n = ([(axis, np.arange(length)) for axis, length in taken] for taken in (rows, columns))
     header = np.zeros(kernels.BLOCK_HEADER, np.int32)
     header[:3] = len(outer), len(inner_turns), len(summed)
@@ -104,28 +112,67 @@ def _suits_blas(instruction: Instruction, linear: bool) -> bool:
     return step.shape[3] >= _LONG_SUM or (intense and linear)
 
 
+def _runs(stage: Stage) -> Iterator[list[Instruction]]:
+    """Single instructions, except that those which add a short sum each to one tied table come as one run.
+
+    Alone, each would read and write that whole table for a term or two a cell; together they are a matrix product.
+    """
+    run: list[Instruction] = []
+    readers = Counter(table for operation in stage.operations for table in operation[2:])
+    readers.update([*stage.kept, *(table for table, _ in stage.outputs)])
+    previous = NONE
+    for operation, (instruction,) in zip(stage.operations, stage.in_order.levels, strict=True):
+        step = instruction.pattern
+        continues = (
+            operation.base == previous != NONE
+            and readers[previous] == 1
+            and (step, instruction.handed) == (run[0].pattern, run[0].handed)
+            and isinstance(step, Dense)
+            and step.shape[3] < 8
+            and step.operations >= _MIN_RUN
+            and len(run) < _LONGEST_RUN
+        )
+        if run and not continues:
+            yield from _apart_if_overwritten(run)
+            run = []
+        run.append(instruction)
+        previous = operation.out
+    yield from _apart_if_overwritten(run)
+
+
+def _apart_if_overwritten(run: list[Instruction]) -> list[list[Instruction]]:
+    """The result may have been given the cells of a table that an earlier instruction of the run was the last to read."""
+    if len(run) > 1 and run[-1].out in {run[0].base, *(i.y for i in run), *(i.x for i in run if not i.handed)}:
+        return _apart_if_overwritten(run[:-1]) + [run[-1:]]
+    return [run] if run else []
+
+
 def _encode(stage: Stage, single: bool, linear: bool) -> _Code:
     pieces, used = [np.zeros(0, np.int32)], 0
 
-    @cache
-    def place(pattern: Pattern | None) -> tuple[int, int]:
+    def pooled(kind: int, encoded: np.ndarray) -> tuple[int, int]:
         nonlocal used
-        if pattern is None:
-            return kernels.QUOTIENT, 0
-        blocked = isinstance(pattern, Dense) and pattern.operations >= _MIN_BLOCKED
-        kind, encoded = _blocked(pattern) if blocked else _listed(pattern)  # type: ignore[arg-type]
         pieces.append(encoded)
         used += len(encoded)
         return kind, used - len(encoded)
 
+    @cache
+    def place(pattern: Pattern | None, addends: tuple[tuple[int, int], ...]) -> tuple[int, int]:
+        if pattern is None:
+            return kernels.QUOTIENT, 0
+        if isinstance(pattern, Dense) and (pattern.operations >= _MIN_BLOCKED or len(addends) > 1):
+            return pooled(*_blocked(pattern, addends))
+        return pooled(*_listed(pattern))
+
     rows: list[tuple[int, ...]] = []
     breaks = []
-    for (instruction,) in stage.in_order.levels:
-        if single and _suits_blas(instruction, linear):
-            breaks.append((len(rows), instruction))
+    for run in _runs(stage):
+        first = run[0]
+        if single and _suits_blas(first, linear):
+            breaks += [(len(rows), instruction) for instruction in run]
         else:
-            kind, at = place(instruction.pattern)
-            rows.append((kind, *instruction[1:], at))
+            kind, at = place(first.pattern, tuple([(i.x - first.x, i.y - first.y) for i in run]))
+            rows.append((kind, first.size, run[-1].out, *first[3:7], run[-1].checked, at))
     return _Code(np.array(rows, np.int64).reshape(-1, kernels.PATTERN + 1), np.concatenate(pieces), breaks)
 
 
@@ -143,20 +190,26 @@ class NumbaMachine:
 
     def __init__(self, lanes: int) -> None:
         self.lanes = lanes
-        self._memory = np.empty(0)
+        self._memory: dict[str, np.ndarray] = {}
 
-    def _cells(self, count: int, parts: int, lanes: int) -> np.ndarray:
-        size = count * parts * lanes
-        if len(self._memory) < size + 8:
-            self._memory = np.empty(0)
-            self._memory = np.empty(size + 8)
-        start = -self._memory.ctypes.data % 64 // 8
-        return self._memory[start : start + size].reshape(count, parts, lanes)
+    @property
+    def nbytes(self) -> int:
+        return sum(memory.nbytes for memory in self._memory.values())
+
+    def _array(self, use: str, *shape: int) -> np.ndarray:
+        """Fresh memory costs a page fault every few cells, so each use keeps its own from run to run."""
+        size = prod(shape)
+        if use not in self._memory or len(self._memory[use]) < size:
+            self._memory.pop(use, None)
+            memory = np.empty(size + 8)
+            self._memory[use] = memory[-memory.ctypes.data % 64 // 8 :]
+        return self._memory[use][:size].reshape(shape)
 
     def prepare(self, arithmetic: Arithmetic, stage: Stage, lanes: int) -> _Code:
         key = "numba", lanes == 1, lanes == 1 and arithmetic.name == "linear"
         if key not in stage.prepared:
-            stage.prepared[key] = _encode(stage, *key[1:])
+            with collector_paused():
+                stage.prepared[key] = _encode(stage, *key[1:])
         return stage.prepared[key]
 
     def run(
@@ -165,7 +218,7 @@ class NumbaMachine:
         rows, parts, schedule = len(codes), len(inputs), stage.in_order
         lanes = self.lanes if rows > 1 else 1
         code = self.prepare(arithmetic, stage, lanes)
-        cells = self._cells(schedule.cells + 1, parts, lanes)
+        cells = self._array("buffer", schedule.cells + 1, parts, lanes)
         cells[ZERO].T[:], cells[ONE].T[:] = arithmetic.zero, arithmetic.one
         shared = (handed[0] if parts == 1 else np.stack(handed, axis=-1)).reshape(-1)
         buffers = (
@@ -174,7 +227,7 @@ class NumbaMachine:
             shared.view(_record(arithmetic.name, parts, 1)),
         )
         codes, values = np.array(codes, np.int32, order="C"), _stacked(inputs)
-        outputs, smallest = np.empty((parts, rows, stage.output_cells)), np.empty(rows)
+        outputs, smallest = self._array("outputs", parts, rows, stage.output_cells), np.empty(rows)
         states = np.zeros(noise.shape, np.int32) if stage.trace else None
 
         def way(rows: slice) -> Any:

@@ -73,7 +73,7 @@ def numpy_seconds(stage: Stage, rows: int, draws: int = 0) -> float:
     calls, terms, whole_seconds = _tally(stage)
     return (
         1e-4
-        + 5e-6 * (calls + 6 * len(stage.kept))
+        + 7e-6 * (calls + 6 * len(stage.kept))
         + rows * (4e-9 * (terms + 3 * draws * stage.draw_work) + whole_seconds)
     )
 

@@ -16,6 +16,7 @@ from contract.planning.forest import Forest, Scope
 from contract.planning.ordering import HEURISTICS
 from contract.planning.search import PathSearch
 from contract.planning.tree import Tree, check_labels
+from contract.resources import collector_paused
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Order:
         object.__setattr__(self, "labels", tuple(self.labels))
 
 
+@collector_paused()
 def find_tree(
     inputs: Sequence[Scope],
     output: Scope,

@@ -70,7 +70,7 @@ class _Builder:
         circuit, network = self.circuit, self.network
         self.forward()
         results = self.value() if self.form.is_value else self.derivative()
-        divisors = list(self.divisors.values())
+        divisors = list(self.divisors.values()) or [circuit.one]
         trace, kept = self.trace() if network.traced and self.form.is_value else (None, [])
         outputs = circuit.simplify([t if t == NONE else circuit.by_row(t) for t in divisors + results] + kept)
         outputs, kept = outputs[: len(outputs) - len(kept)], outputs[len(outputs) - len(kept) :]
@@ -154,8 +154,11 @@ class _Builder:
             node, product = nodes[index], adjoints.pop(index)
             if index in self.divisors:
                 adjoint = circuit.divide(circuit.dot(*product), self.divisors[index])
-                product = Dense((circuit.sizes[adjoint],), (), (0,), (0,)), circuit.one, adjoint
+                product = circuit.copy_pattern(adjoint), circuit.one, adjoint
             if not isinstance(node, Step):
+                tied = self.network.block_uses[node.port][node.block] > 1
+                # The adjoint of a table that is used once is taken at once, while its operands are in the cache.
+                product = product if tied else (circuit.copy_pattern(own := circuit.dot(*product)), circuit.one, own)
                 sums.setdefault(node, _Sum(circuit)).add(*product)
                 continue
             adjoint = circuit.dot(*product)
@@ -206,7 +209,7 @@ class _Builder:
             total = _Sum(circuit)
             for result, direction in zip(results, last, strict=True):
                 if result != NONE:
-                    total.add(Dense((circuit.sizes[result],), (0,), (0,), ()), result, direction)
+                    total.add(circuit.inner_pattern(result), result, direction)
             results = [total.result()]
         for weight in weights:
             results = [result if result == NONE else circuit.scale(weight, result) for result in results]
@@ -218,23 +221,29 @@ class _Builder:
 
 
 class _Sum:
-    """Adds products in runs of `_CHAIN`, then the runs in runs, and so on."""
+    """Adds products in runs of `_CHAIN`, then the runs in runs, and so on. A run's operations are side by side."""
 
     def __init__(self, circuit: Circuit) -> None:
-        self.circuit, self.table, self.count = circuit, NONE, 0
+        self.circuit = circuit
+        self.products: list[tuple[Pattern, int, int]] = []
         self.runs: _Sum | None = None
 
     def add(self, pattern: Pattern, x: int, y: int) -> None:
-        if self.count == _CHAIN:
+        if len(self.products) == _CHAIN:
             self._carry()
-        self.table = self.circuit.dot(pattern, x, y, self.table)
-        self.count += 1
+        self.products.append((pattern, x, y))
+
+    def _emit(self) -> int:
+        table = NONE
+        for product in self.products:
+            table = self.circuit.dot(*product, table)
+        self.products = []
+        return table
 
     def _carry(self) -> "_Sum":
-        self.runs = self.runs or _Sum(self.circuit)
-        self.runs.add(Dense((self.circuit.sizes[self.table],), (), (0,), (0,)), self.circuit.one, self.table)
-        self.table, self.count = NONE, 0
+        table, self.runs = self._emit(), self.runs or _Sum(self.circuit)
+        self.runs.add(self.circuit.copy_pattern(table), self.circuit.one, table)
         return self.runs
 
     def result(self) -> int:
-        return self._carry().result() if self.runs else self.table
+        return self._carry().result() if self.runs else self._emit()

@@ -67,14 +67,18 @@ class Circuit:
             x, y = self.by_row(x), self.by_row(y)
         return self._emit(self.sizes[x], None, x, y, NONE)
 
+    def copy_pattern(self, x: int) -> Dense:
+        """Of one cell times a table like x."""
+        return self._vector(self.sizes[x], "", "i", "i")
+
+    def inner_pattern(self, x: int) -> Dense:
+        return self._vector(self.sizes[x], "i", "i", "")
+
     def scale(self, factor: int, x: int, base: int = NONE) -> int:
-        return self.dot(self._vector(self.sizes[x], "", "i", "i"), factor, x, base)
+        return self.dot(self.copy_pattern(x), factor, x, base)
 
     def multiply(self, x: int, y: int) -> int:
         return self.dot(self._vector(self.sizes[x], "i", "i", "i"), x, y)
-
-    def inner(self, x: int, y: int, base: int = NONE) -> int:
-        return self.dot(self._vector(self.sizes[x], "i", "i", ""), x, y, base)
 
     def total(self, x: int) -> int:
         return self.dot(self._vector(self.sizes[x], "", "i", ""), self.one, x)

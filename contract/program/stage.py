@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import accumulate, groupby
 from typing import Any, NamedTuple
 
@@ -151,7 +151,11 @@ class Stage:
         return Schedule(placed, end, outputs, np.array(kept, np.int32).reshape(-1, 2, 2))
 
 
+@lru_cache(maxsize=4096)
 def _room(size: int) -> int:
-    """Rounds up by at most an eighth, so that tables of nearly equal size can take each other's place."""
+    """Rounds up by at most an eighth, so that tables of nearly equal size can take each other's place.
+
+    The result is odd, or tables whose sizes are powers of two would all compete for the same sets of a cache.
+    """
     shift = max(0, size.bit_length() - 4)
-    return -(-size >> shift) << shift
+    return -(-size >> shift) << shift | (size >= 8)

@@ -1,5 +1,6 @@
 """Marginals for one question."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -10,14 +11,16 @@ from numpy.typing import ArrayLike
 from contract.backends.base import Backend
 from contract.engine import Engine
 from contract.program import Port
-from tensorve.inference.planning import Assembly, Options, Skeleton, check_model, needed_factors
-from tensorve.inference.plans import Plan
+from tensorve.inference.planning import Assembly, Options, Skeleton, check_model
+from tensorve.inference.plans import Plan, Scope
 from tensorve.inference.posterior import Posterior
 from tensorve.inference.question import Question, ask, evaluate_once, general_skeleton
 from tensorve.inference.restriction import impossible
 from tensorve.inference.targets import Targets, TargetsLike, target_keys
 from tensorve.model import Model
 from tensorve.model.evidence import evidence_weights
+
+_MOST_ENGINES, _MOST_TARGET_SETS = 4, 1000
 
 
 def marginals(
@@ -78,39 +81,48 @@ class _Regular:
 
     def __init__(self, model: Model) -> None:
         self.everything = Targets(model, model.variables)
-        self.questions = 0
-        self.engines: dict[bool, Engine] = {}
+        self.questions: Counter[Scope | None] = Counter()
+        self.engines: dict[tuple[Scope | None, bool], Engine] = {}
 
     def answer(
         self, model: Model, layout: Targets, weights: Mapping[int, np.ndarray], options: Options
     ) -> tuple[float, np.ndarray] | None:
-        asked = [variable for scope in layout.scopes for variable in scope] if layout is not self.everything else None
+        """None if the question is better served by a program of its own."""
+        asked = (
+            None if layout is self.everything else tuple([variable for scope in layout.scopes for variable in scope])
+        )
         if asked is not None and any(len(scope) != 1 for scope in layout.scopes):
             return None
-        model, own = options.working_model(model), model
-        factors = range(len(model.factors)) if asked is None else needed_factors(model, [*asked, *weights])
-        skeleton = general_skeleton(model, factors, (), options)
+        work = options.working_model(model)
+        skeleton = general_skeleton(work, range(len(model.sizes)) if asked is None else [*asked, *weights], (), options)
         if skeleton is None:
             return None
-        self.questions += 1
-        # Building the program costs about as much as this many questions without it.
-        if self.questions <= 1 + min(8, skeleton.tree.operations // (3000 * len(model.factors) + 1)):
+        if len(self.questions) > _MOST_TARGET_SETS:
+            self.questions = Counter({None: self.questions[None]})
+        self.questions.update({None, asked})
+        # Building a program costs about as much as this many questions without one.
+        patience = 1 + min(8, skeleton.tree.operations // (3000 * len(work.factors) + 1))
+        if self.questions[None] <= patience:
             return None
+        targets = asked if self.questions[asked] > patience else None
 
-        codes, soft = np.full(len(own.variables), -1, np.int32), False
+        codes, soft = np.full(len(model.variables), -1, np.int32), False
         for variable, vector in weights.items():
             values = vector.tolist()
             if 1 in values and values.count(0) == len(values) - 1:
                 codes[variable] = values.index(1)
             else:
                 soft = True
-        if soft not in self.engines:
-            self.engines[soft] = self._engine(model, skeleton, soft)
-        value = evaluate_once(self.engines[soft], codes, self._logs(weights) if soft else None)
+        if (targets, soft) not in self.engines and len(self.engines) >= _MOST_ENGINES:
+            targets = None
+        if (targets, soft) not in self.engines:
+            scopes = (self.everything if targets is None else layout).scopes
+            self.engines[targets, soft] = self._engine(work, skeleton, scopes, soft)
+        value = evaluate_once(self.engines[targets, soft], codes, self._logs(weights) if soft else None)
         if not value.part[0] > -np.inf:
             raise impossible(model, weights)
         packed, starts = value.targets[0], self.everything.starts
-        if asked is not None:
+        if asked is not None and targets is None:
             packed = np.concatenate([packed[:0], *(packed[starts[v] : starts[v] + model.sizes[v]] for v in asked)])
         return float(value.whole[0] + value.part[0]), packed
 
@@ -121,13 +133,13 @@ class _Regular:
         with np.errstate(divide="ignore"):
             return np.log(cells)
 
-    def _engine(self, model: Model, skeleton: Skeleton, soft: bool) -> Engine:
+    def _engine(self, model: Model, skeleton: Skeleton, targets: list[Scope], soft: bool) -> Engine:
         assembly = Assembly(model, skeleton, Options())
         for variable, size in enumerate(self.everything.sizes):
             for port in (Port.CODES, Port.ROWS)[: 1 + soft]:
                 assembly.vector(variable, assembly.block(port, size))
         tables = {position: assembly.constant(factor.values) for position, factor in enumerate(model.factors)}
-        return assembly.engine(tables, self.everything.scopes, reused=True)
+        return assembly.engine(tables, targets, reused=True)
 
 
 _regulars: WeakKeyDictionary[Model, _Regular] = WeakKeyDictionary()

@@ -184,7 +184,10 @@ def port_array(backend: Backend, pairs: Sequence[tuple[Given, Array]], batch: tu
 
 def check_values(givens: Sequence[Given], arrays: Sequence[Array]) -> None:
     """Names the first array that makes a row NaN."""
-    for given, array in zip(givens, map(np.asarray, arrays), strict=True):
+    for given, values in zip(givens, arrays, strict=True):
+        if not is_readable(values):
+            continue
+        array = np.asarray(values)
         if len(bad := np.argwhere(~(array < np.inf))):
             place = tuple(bad[0].tolist())
             raise given.error(f"is {array[place]} at {place}. Expected finite logarithms, or -inf for a zero.")

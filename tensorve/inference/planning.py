@@ -11,6 +11,7 @@ from contract.engine import MAX_OPERATIONS, Engine, positive_limit, refuse_if_to
 from contract.errors import PathError
 from contract.planning import Order, Tree, attach, find_tree
 from contract.program import Form, Network, Port, Source
+from contract.resources import collector_paused
 from contract.semirings import Semiring
 from tensorve.errors import ModelError
 from tensorve.inference.plans import Plan, Scope, relabelled
@@ -164,6 +165,7 @@ class Assembly:
     def vector(self, variable: int, source: Source) -> None:
         self._vectors.append(((variable,), source))
 
+    @collector_paused()
     def engine(
         self,
         tables: Mapping[int, Source],

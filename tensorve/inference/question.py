@@ -1,6 +1,6 @@
 """One question: its evidence is known, so it is cut out of the tables before anything is multiplied."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from math import prod
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -34,26 +34,28 @@ _RUNS = 3
 """A forward and an adjoint pass cost about three times the tree's operations."""
 _GENERAL_RUNS = 30
 _GENERAL_OPERATIONS = 1 << 26
+_OPERATIONS_PER_FACTOR = 150_000
+"""Planning and building a question anew cost about as much as this."""
 _SMALL_MODEL = 128
 
 _general: WeakKeyDictionary[Model, Skeleton | None] = WeakKeyDictionary()
 
 
-def general_skeleton(
-    model: Model, factors: Sequence[int], joints: Sequence[Scope], options: Options
-) -> Skeleton | None:
+def general_skeleton(model: Model, asked: Iterable[int], joints: Sequence[Scope], options: Options) -> Skeleton | None:
     """The one tree that serves all questions on a narrow model, for which planning would outweigh the work.
 
-    Whether a question gets it depends on that question alone, never on earlier ones.
+    Whether a question gets it depends on that question alone, never on earlier ones. `asked` are its variables.
     """
     count = len(model.factors)
-    if joints or not options.automatic or options != Options() or (count > _SMALL_MODEL and 4 * len(factors) < count):
+    if joints or not options.automatic or options.memory_limit is not None or options.max_operations is not None:
+        return None
+    if count > _SMALL_MODEL and 4 * len(needed_factors(model, asked)) < count:
         return None
     if model not in _general:
-        skeleton = None
-        if find_tree(model.scopes, (), model.sizes, "min-fill").operations <= 4 * _GENERAL_OPERATIONS:
+        skeleton, most = None, min(_GENERAL_OPERATIONS, _OPERATIONS_PER_FACTOR * count)
+        if find_tree(model.scopes, (), model.sizes, "min-fill").operations <= 4 * most:
             skeleton = find_skeleton(model, tuple(range(count)), (), model.sizes, options, _GENERAL_RUNS)
-        _general[model] = skeleton if skeleton and skeleton.tree.operations <= _GENERAL_OPERATIONS else None
+        _general[model] = skeleton if skeleton and skeleton.tree.operations <= most else None
     return _general[model]
 
 
@@ -88,7 +90,7 @@ class Question:
         factors, joints = needed_factors(work, asked), joint_scopes(targets)
         self.followers = following_factors(work, factors) if follow else []
         self.restriction = Restriction(work, [*factors, *self.followers], evidence)
-        if general := general_skeleton(work, factors, joints, options):
+        if general := general_skeleton(work, asked, joints, options):
             self.skeleton = general.cut_to(factors, joints, self.restriction.sizes)
         else:
             self.restriction.follow_zeros()
