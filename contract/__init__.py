@@ -1,9 +1,6 @@
 """Tensor contraction over semirings. Knows nothing of probability."""
 
-from contract._einsum import einsum
-from contract.errors import Error, ExpressionError, PathError, TooLargeError
-from contract.expression import Expression
-from contract.planning import PathSearch
-from contract.semirings import Semiring
+import lazy_loader
 
-__all__ = ["Error", "Expression", "ExpressionError", "PathError", "PathSearch", "Semiring", "TooLargeError", "einsum"]
+# The names are in __init__.pyi. Each module loads when one of its names is first used, which keeps the start short.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,9 +1,21 @@
 """The errors of models, files and evidence."""
 
-import difflib
 from collections.abc import Iterable
 
-from contract.errors import Error
+from contract.errors import Error, ExpressionError, PathError, TooLargeError
+
+__all__ = [
+    "Error",
+    "EvidenceError",
+    "ExpressionError",
+    "FormatError",
+    "ImpossibleEvidenceError",
+    "MissingPackageError",
+    "ModelError",
+    "PathError",
+    "TooLargeError",
+    "suggest",
+]
 
 
 class ModelError(Error, ValueError):
@@ -22,8 +34,14 @@ class ImpossibleEvidenceError(EvidenceError):
     """The evidence has probability exactly zero."""
 
 
+class MissingPackageError(Error, ModuleNotFoundError):
+    """An optional dependency is not installed. The message names what to install."""
+
+
 def suggest(wrong: object, valid: Iterable[str]) -> str:
     """A sentence that lists the valid names, or those nearest to `wrong` when there are many."""
+    import difflib
+
     names = list(valid)
     if not names:
         return "There are none to choose from."

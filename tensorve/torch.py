@@ -7,16 +7,12 @@ from typing import Any
 import jax
 import numpy as np
 
-from contract.errors import Error, ExpressionError
-from tensorve.errors import EvidenceError
+from contract.errors import ExpressionError
+from tensorve.errors import EvidenceError, MissingPackageError
 from tensorve.inference import Posterior, Query, Stacked
 from tensorve.inference.arguments import read_arguments, read_codes
 
 __all__ = ["TorchPosterior", "TorchQuery"]
-
-
-class MissingTorchError(Error, ModuleNotFoundError):
-    """PyTorch is optional, and is not installed."""
 
 
 try:
@@ -24,7 +20,7 @@ try:
 except ModuleNotFoundError as error:
     if error.name != "torch":
         raise
-    raise MissingTorchError(
+    raise MissingPackageError(
         "tensorve.torch needs PyTorch. Install it with `pip install torch`.", name="torch"
     ) from None
 

@@ -21,7 +21,6 @@ from contract.program import Form, Network, Port, Program
 from contract.program.stage import Stage
 from contract.semirings import Semiring
 
-
 _MILD = 10
 """Logarithms within this of zero need no centring in float64, since the program expects a drift of that size."""
 

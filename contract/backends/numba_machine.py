@@ -141,9 +141,9 @@ def _runs(stage: Stage) -> Iterator[list[Instruction]]:
 
 
 def _apart_if_overwritten(run: list[Instruction]) -> list[list[Instruction]]:
-    """The result may have been given the cells of a table that an earlier instruction of the run was the last to read."""
+    """The result may have been given the cells of a table whose last reader is earlier in the run."""
     if len(run) > 1 and run[-1].out in {run[0].base, *(i.y for i in run), *(i.x for i in run if not i.handed)}:
-        return _apart_if_overwritten(run[:-1]) + [run[-1:]]
+        return [*_apart_if_overwritten(run[:-1]), run[-1:]]
     return [run] if run else []
 
 

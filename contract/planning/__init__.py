@@ -1,20 +1,6 @@
 """From shapes to a contraction tree: ordering heuristics, search and slicing, on integer labels."""
 
-from contract.planning.editing import attach, drop
-from contract.planning.methods import Order, find_tree
-from contract.planning.ordering import HEURISTICS, elimination_order
-from contract.planning.search import PathSearch
-from contract.planning.slicing import slice_tree
-from contract.planning.tree import Tree
+import lazy_loader
 
-__all__ = [
-    "HEURISTICS",
-    "Order",
-    "PathSearch",
-    "Tree",
-    "attach",
-    "drop",
-    "elimination_order",
-    "find_tree",
-    "slice_tree",
-]
+# The names are in __init__.pyi. Each module loads when one of its names is first used, which keeps the start short.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -8,8 +8,6 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import replace
 
-from opt_einsum import paths
-
 from contract.planning.annealing import Schedule, anneal_tree
 from contract.planning.cost import TIME, Objective, avoidable_seconds, estimate_seconds
 from contract.planning.effort import MOVES_PER_SECOND, Effort
@@ -54,6 +52,8 @@ def auto_tree(
         return min((tree for tree in rivals if tree.operations <= ceiling), key=TIME.rank)
 
     if len(inputs) <= _OPTIMAL_OPERANDS and stake > 10 * _FREE_SECONDS:
+        from opt_einsum import paths
+
         path = paths.optimal([frozenset(scope) for scope in inputs], frozenset(output), dict(enumerate(sizes)))
         rivals.append(Tree.from_path(inputs, output, sizes, path))
         return choose()
@@ -94,6 +94,8 @@ def _pairs(inputs: tuple[Scope, ...]) -> int:
 
 
 def _greedy_tree(like: Tree) -> Tree:
+    from opt_einsum import paths
+
     scopes = [frozenset(scope) for scope in like.inputs]
     forest = Forest(like.inputs, like.output, like.sizes)
     for a, b in paths.ssa_greedy_optimize(scopes, frozenset(like.output), dict(enumerate(like.sizes))):

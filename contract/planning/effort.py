@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Self
 
 import numpy as np
@@ -35,6 +34,8 @@ class Effort:
         threads: int | None = None,
         progress: bool = True,
     ) -> None:
+        from concurrent.futures import ThreadPoolExecutor
+
         self.allowance = allowance
         self.max_time = max_time
         self.threads = threads or cores()
@@ -63,6 +64,8 @@ class Effort:
 
     def run(self, jobs: Sequence[Callable[[], Tree]], moves: float, best: Tree) -> list[Tree]:
         """Run jobs that make `moves` in all. The results are in the order of the jobs."""
+        from concurrent.futures import wait
+
         began = time.perf_counter()
         futures = [self._pool.submit(job) for job in jobs]
         while wait(futures, min(max(self.seconds_left(), 0.005), _POLL_SECONDS)).not_done:

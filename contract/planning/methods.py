@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-import difflib
 import inspect
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from opt_einsum import get_symbol, paths
-
 from contract.errors import PathError
 from contract.planning.auto import auto_tree
 from contract.planning.forest import Forest, Scope
 from contract.planning.ordering import HEURISTICS
-from contract.planning.search import PathSearch
 from contract.planning.tree import Tree, check_labels
 from contract.resources import collector_paused
 
@@ -48,11 +44,17 @@ def find_tree(
     """
     inputs, output, sizes = tuple(map(tuple, inputs)), tuple(output), tuple(map(int, sizes))
     check_labels(inputs, output, sizes)
+    if isinstance(optimize, str) and optimize == "auto":
+        return auto_tree(inputs, output, sizes, runs, max_operations)
+    if isinstance(optimize, str) and optimize in HEURISTICS:
+        return Tree(inputs, output, sizes, Forest(inputs, output, sizes).finish(optimize))
+
+    # Importing opt_einsum takes longer than a small question does.
+    from opt_einsum import get_symbol
+
+    from contract.planning.search import PathSearch
+
     if isinstance(optimize, str):
-        if optimize == "auto":
-            return auto_tree(inputs, output, sizes, runs, max_operations)
-        if optimize in HEURISTICS:
-            return Tree(inputs, output, sizes, Forest(inputs, output, sizes).finish(optimize))
         if optimize != "search":
             # Sets of integers, unlike sets of characters, iterate in the same order in every process.
             path = _ask(_opt_einsum_method(optimize), inputs, output, sizes, int)
@@ -73,6 +75,10 @@ def find_tree(
 
 
 def _opt_einsum_method(name: str) -> Callable[..., Any]:
+    import difflib
+
+    from opt_einsum import paths
+
     try:
         return paths.get_path_fn(name)
     except KeyError:

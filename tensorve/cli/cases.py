@@ -1,30 +1,27 @@
 """What the commands that read a table of cases share."""
 
 from collections.abc import Collection
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
+from tensorve.cli import options
 from tensorve.cli.display import report
 from tensorve.text import plural
 
 if TYPE_CHECKING:
     from tensorve.io.tables import TableReader
 
-TableArgument = Annotated[
-    Path, typer.Argument(metavar="TABLE", help="Cases in a .csv, .tsv or .parquet file.", show_default=False)
-]
-DelimiterOption = Annotated[
-    str | None,
-    typer.Option(
+table = options.together(
+    click.argument("table", type=options.FILE),
+    click.option(
         "--delimiter",
         metavar="CHARACTER",
         help="Of a text table. By default a comma, semicolon, tab or bar, as in its header.",
-        callback=lambda text: "\t" if text in ("\\t", "tab") else text,
+        callback=lambda context, option, text: "\t" if text in ("\\t", "tab") else text,
     ),
-]
-EncodingOption = Annotated[str, typer.Option("--encoding", metavar="NAME", help="Of a text table, such as cp1252.")]
+    click.option("--encoding", default="utf-8", metavar="NAME", help="Of a text table, such as cp1252."),
+)
 
 _SHOWN = 8
 

@@ -3,12 +3,12 @@
 import json
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from rich.cells import cell_len
-
-from tensorve.inference import Explanation
 from tensorve.text import plain
+
+if TYPE_CHECKING:
+    from tensorve.inference import Explanation
 
 _BAR_WIDTH = 24
 _EIGHTHS = " ▏▎▍▌▋▊▉"
@@ -32,13 +32,21 @@ def printable(text: str) -> str:
     return plain(text).encode(encoding, "backslashreplace").decode(encoding)
 
 
+def _columns(text: str) -> int:
+    if text.isascii() or not text.strip(_EIGHTHS + "█"):
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
+
+
 def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], right: Sequence[int] = ()) -> None:
     """Columns in `right` are aligned to the right. No cell is ever cut short, and thousands of rows are quick."""
     lines = [[printable(str(cell)) for cell in row] for row in (header, *rows)]
-    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    widths = [max(map(_columns, column)) for column in zip(*lines, strict=True)]
 
     def joined(line: list[str]) -> str:
-        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)]
+        gaps = [" " * (width - _columns(cell)) for cell, width in zip(line, widths, strict=True)]
         return "  ".join(gaps[i] + cell if i in right else cell + gaps[i] for i, cell in enumerate(line)).rstrip()
 
     head = f"\x1b[1m{joined(lines[0])}\x1b[0m" if sys.stdout.isatty() else joined(lines[0])
@@ -53,7 +61,7 @@ def print_json(value: Any) -> None:
     print(json.dumps(value, indent=2, allow_nan=False))
 
 
-def print_explanations(explanations: Sequence[Explanation], evidence: Mapping[str, Any]) -> None:
+def print_explanations(explanations: Sequence["Explanation"], evidence: Mapping[str, Any]) -> None:
     """One column each. After the first, only the labels that differ from it."""
     first, *others = (explanation.assignment for explanation in explanations)
     rows = [

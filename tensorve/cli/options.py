@@ -1,61 +1,110 @@
 """The arguments and options that several commands share, and how they are read."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
-from contract.errors import ExpressionError
-from tensorve.errors import EvidenceError, FormatError, suggest
+from tensorve import model as models
+from tensorve.errors import EvidenceError, ExpressionError, FormatError, PathError, suggest
 from tensorve.inference import Plan
 from tensorve.io import read, read_evidence
-from tensorve.model import EXAMPLES, Model, do, example
+from tensorve.model import Model
 from tensorve.model.evidence import state_code, variable_position
 
-ModelArgument = Annotated[
-    str,
-    typer.Argument(metavar="MODEL", help=f"A model file, or an example: {', '.join(EXAMPLES)}.", show_default=False),
-]
-EvidenceOption = Annotated[
-    list[str] | None,
-    typer.Option(
+Command = Callable[..., None]
+FILE = click.Path(path_type=Path, readable=False)
+
+
+def together(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+def model(command: Command) -> Command:
+    """Gives a command the argument MODEL, and calls it with the `model`."""
+
+    @click.argument("model")
+    @wraps(command)
+    def loaded(model: str, do: Sequence[str] = (), **others: Any) -> None:
+        command(model=load_model(model, do), **others)
+
+    return loaded
+
+
+def evidence(command: Command) -> Command:
+    """Gives a command the options that observe and intervene, and calls it with `evidence`. Goes below `model`."""
+
+    @click.option(
         "--evidence",
         "-e",
+        multiple=True,
         metavar="NAME=STATE",
         help="A finding. Repeat it; several for one variable mean any of them.",
-    ),
-]
-DoOption = Annotated[
-    list[str] | None,
-    typer.Option("--do", metavar="NAME=STATE", help="An intervention: set it, cut from its causes. Repeat it."),
-]
-EvidenceFileOption = Annotated[Path | None, typer.Option("--evidence-file", help="Findings in the UAI format.")]
-JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-OptimizeOption = Annotated[
-    str,
-    typer.Option("--optimize", metavar="METHOD", help="A method such as min-fill or search, or a saved .json plan."),
-]
-MemoryLimitOption = Annotated[
-    str | None,
-    typer.Option("--memory-limit", metavar="SIZE", help="Such as 500MB or 8GB. By default half the machine's."),
-]
-MaxOperationsOption = Annotated[
-    float | None, typer.Option("--max-operations", help="Refuse more work. By default 1e13.")
-]
+    )
+    @click.option("--evidence-file", type=FILE, help="Findings in the UAI format.")
+    @click.option("--do", multiple=True, metavar="NAME=STATE", help="Set a variable, cut from its causes. Repeat it.")
+    @wraps(command)
+    def loaded(model: Model, evidence: Sequence[str], evidence_file: Path | None, **others: Any) -> None:
+        command(model=model, evidence=load_evidence(model, evidence, evidence_file), **others)
+
+    return loaded
+
+
+def limits(command: Command) -> Command:
+    """Gives a command the options that every question takes, and calls it with them as the dict `limits`."""
+
+    @click.option(
+        "--optimize",
+        default="auto",
+        metavar="METHOD",
+        help="A method such as min-fill or search, or a saved .json plan.",
+    )
+    @memory_limit
+    @max_operations
+    @wraps(command)
+    def loaded(optimize: str, memory_limit: float | None, max_operations: float | None, **others: Any) -> None:
+        plan = Plan.load(optimize) if optimize.lower().endswith(".json") else optimize
+        command(limits={"optimize": plan, "memory_limit": memory_limit, "max_operations": max_operations}, **others)
+
+    return loaded
+
+
+memory_limit = click.option(
+    "--memory-limit",
+    metavar="SIZE",
+    help="Such as 500MB or 8GB. By default half the machine's.",
+    callback=lambda context, option, text: None if text is None else read_size(text),
+)
+max_operations = click.option("--max-operations", type=float, help="Refuse more work. By default 1e13.")
+question = together(model, evidence, limits)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+targets = click.option(
+    "--target", "-t", "targets", multiple=True, metavar="NAME", help="Repeat it. By default every variable."
+)
+
+
+def output(description: str, *, required: bool = False) -> Callable[[Command], Command]:
+    return click.option("--output", "-o", type=FILE, required=required, metavar="FILE", help=description)
 
 
 def load_model(text: str, interventions: Sequence[str] | None = None) -> Model:
     path = Path(text)
-    if text not in EXAMPLES and not path.suffix and not path.exists():
-        raise FormatError(f"{text!r} is neither a file nor an example. {suggest(text, EXAMPLES)}")
-    model = example(text) if text in EXAMPLES and not path.is_file() else read(path)
+    if not path.suffix and not path.exists() and text not in models.EXAMPLES:
+        raise FormatError(f"{text!r} is neither a file nor an example. {suggest(text, models.EXAMPLES)}")
+    model = models.example(text) if not path.suffix and not path.is_file() and text in models.EXAMPLES else read(path)
     settings = load_evidence(model, interventions)
     for name, label in settings.items():
         if isinstance(label, list):
             raise EvidenceError(f"--do sets {name!r} to {' and '.join(map(repr, label))}. Give it one state.")
-    return do(model, settings) if settings else model
+    return models.do(model, settings) if settings else model
 
 
 def split_finding(model: Model, text: str) -> tuple[str, str]:
@@ -87,19 +136,21 @@ def load_evidence(model: Model, findings: Sequence[str] | None, file: Path | Non
     return evidence
 
 
-def limits(
-    optimize: str = "auto", memory_limit: str | None = None, max_operations: float | None = None
-) -> dict[str, Any]:
-    """The keyword arguments that every question takes."""
-    return {
-        "optimize": Plan.load(optimize) if optimize.lower().endswith(".json") else optimize,
-        "memory_limit": None if memory_limit is None else read_size(memory_limit),
-        "max_operations": max_operations,
-    }
-
-
 def read_size(text: str) -> float:
     found = re.fullmatch(r"\s*(\d+\.?\d*(?:e\d{1,2})?)\s*(?:([kmgt])(i?))?b?\s*", text.lower())
     if not found:
         raise ExpressionError(f"Cannot read the size {text!r}. Write it as 500MB, 8GB, 2GiB or a number of bytes.")
     return float(found[1]) * (1024 if found[3] else 1000) ** " kmgt".index(found[2] or " ")
+
+
+def read_order(model: Model, text: str) -> list[str]:
+    """Names between commas, quoted as in a CSV file if they hold one; or, with no comma, between spaces."""
+    import csv
+
+    if text in model.index:
+        return [text]
+    cells = next(csv.reader([" ".join(text.splitlines())], skipinitialspace=True)) if "," in text else text.split()
+    names = [cell if cell in model.index else cell.strip() for cell in cells if cell.strip()]
+    if not names:
+        raise PathError(f"--order is empty. List variables, as in --order {','.join(model.variables[:3])}.")
+    return names

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from contract.errors import Error, TooLargeError
+from contract.errors import TooLargeError
+from tensorve.errors import MissingPackageError
 from tensorve.text import plain
 
 if TYPE_CHECKING:
@@ -22,10 +23,6 @@ SIZE, SMALL = 9.0, 7.5
 _MARGIN = 12.0
 _LONGEST_LABEL = 32
 _HEAD = 6.0
-
-
-class MissingPackageError(Error, ImportError):
-    """An optional dependency is not installed."""
 
 
 def backend() -> Any:

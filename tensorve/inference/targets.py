@@ -5,7 +5,8 @@ from itertools import accumulate
 from math import prod
 from typing import Any
 
-from tensorve.errors import ModelError, suggest
+from contract.resources import readable_count
+from tensorve.errors import ModelError, TooLargeError, suggest
 from tensorve.model import Model
 
 Target = str | tuple[str, ...]
@@ -48,6 +49,12 @@ class Targets:
         self.scopes = [positions_of(model, key, "target") for key in keys]
         self.shapes = [tuple([model.sizes[variable] for variable in scope]) for scope in self.scopes]
         self.sizes = tuple(map(prod, self.shapes))
+        if max(self.sizes, default=0) >= 2**31:
+            size, scope = max(zip(self.sizes, self.scopes, strict=True))
+            raise TooLargeError(
+                f"A tuple asks for a joint table, and that of {len(scope):,} variables has {readable_count(size)} "
+                "cells. For the marginal of each, pass a list."
+            )
         *self.starts, self.cells = accumulate(self.sizes, initial=0)
         self.index = {key: i for i, key in enumerate(keys)}
         self.states = {name: model.states[name] for name in {model.variables[v] for s in self.scopes for v in s}}

@@ -1,27 +1,6 @@
 """Factors, networks, evidence and ways to build networks."""
 
-from tensorve.model.examples import EXAMPLES, example
-from tensorve.model.factor import Factor
-from tensorve.model.intervention import do
-from tensorve.model.networks import BayesianNetwork, MarkovNetwork, Model
-from tensorve.model.noisy import NoisyMax, noisy_max, noisy_or
-from tensorve.model.padding import pad_chain
-from tensorve.model.templates import chain, copies, plate, unroll
+import lazy_loader
 
-__all__ = [
-    "EXAMPLES",
-    "BayesianNetwork",
-    "Factor",
-    "MarkovNetwork",
-    "Model",
-    "NoisyMax",
-    "chain",
-    "copies",
-    "do",
-    "example",
-    "noisy_max",
-    "noisy_or",
-    "pad_chain",
-    "plate",
-    "unroll",
-]
+# The names are in __init__.pyi. Each module loads when one of its names is first used, which keeps the start short.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

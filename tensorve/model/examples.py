@@ -1,5 +1,7 @@
 """Two small classic networks, and seeded generators of networks of any size."""
 
+from __future__ import annotations
+
 import inspect
 from collections.abc import Callable
 from numbers import Integral

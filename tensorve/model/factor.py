@@ -30,7 +30,7 @@ def real_array(values: object) -> np.ndarray:
     """`values` as float64. Raises `ValueError` where NumPy would drop a part or read text as a number."""
     try:
         array = np.asarray(values)
-        if array.dtype.kind in "cSUMm" or np.ma.is_masked(values):
+        if array.dtype.kind in "cSUMm" or (hasattr(values, "mask") and np.ma.is_masked(values)):
             raise ValueError("found text, dates, complex numbers or masked entries")
         return array.astype(np.float64, copy=False)
     except (TypeError, OverflowError) as error:

@@ -20,15 +20,15 @@ from tensorve.model.padding import PADDING_LABEL, pad_weights
 _PREVIOUS = "[t-1]"
 
 
-def copies(model: Model, name: str) -> tuple[str, ...]:
-    """The names of the copies of a template's variable, in order: `("Z[0]", "Z[1]", ...)` for "Z"."""
+def copies(model: Model, name: str) -> list[str]:
+    """The names of the copies of a template's variable, in order: `["Z[0]", "Z[1]", ...]` for "Z"."""
     names: list[str] = []
     while (copy := _copy(name, len(names))) in model.index:
         names.append(copy)
     if not names:
         copied = [variable.removesuffix("[0]") for variable in model.variables if variable.endswith("[0]")]
         raise ModelError(f"The model has no copies of {name!r}. {suggest(name, copied)}")
-    return tuple(names)
+    return names
 
 
 def chain(

@@ -16,7 +16,7 @@ torch = pytest.importorskip("torch")
 from tensorve.torch import TorchQuery  # noqa: E402
 
 HMM = tv.chain(3, [[0.9, 0.1], [0.2, 0.8]], emission=[[0.6, 0.4, 0.0], [0.1, 0.2, 0.7]])
-STEPS = tv.copies(HMM, "Z")
+STEPS = tuple(tv.copies(HMM, "Z"))
 CODES = [[0, -1, 2], [1, 1, -1]]
 
 

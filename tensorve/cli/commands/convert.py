@@ -1,23 +1,20 @@
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from tensorve.cli import options
 from tensorve.cli.display import printable
 from tensorve.io import write
+from tensorve.model import Model
 
 
-def command(
-    model: options.ModelArgument,
-    output: Annotated[
-        Path,
-        typer.Argument(
-            metavar="OUTPUT", help="A .bif, .xmlbif, .net or .uai file, with or without .gz.", show_default=False
-        ),
-    ],
-) -> None:
-    """Save a model in another format, with every value exact."""
-    network = options.load_model(model)
-    write(network, output)
-    print(printable(f"Wrote {output}: {network!r}"))
+@click.command()
+@options.model
+@click.argument("output", type=options.FILE)
+def command(model: Model, output: Path) -> None:
+    """Save a model as OUTPUT, with every value exact.
+
+    OUTPUT is a .bif, .xmlbif, .net or .uai file, with or without .gz.
+    """
+    write(model, output)
+    print(printable(f"Wrote {output}: {model!r}"))

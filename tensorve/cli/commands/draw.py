@@ -1,8 +1,7 @@
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
 from contract.planning import HEURISTICS
 from tensorve import draw, graph
@@ -12,62 +11,55 @@ from tensorve.draw.files import file_kind
 from tensorve.model import Model
 
 
-class Kind(StrEnum):
-    NETWORK = "network"
-    GRAPH = "graph"
-    ELIMINATION = "elimination"
-    JOIN_TREE = "join-tree"
-    CONTRACTION = "contraction"
-
-
+@click.command()
+@options.output("A .svg, .png or .pdf file.", required=True)
+@click.option(
+    "--kind",
+    "-k",
+    type=click.Choice(["network", "graph", "elimination", "join-tree", "contraction"]),
+    default="network",
+    help="What to draw.",
+)
+@click.option(
+    "--order", multiple=True, metavar="NAMES", help="Variables with commas between, or a heuristic such as min-fill."
+)
+@click.option("--bars/--no-bars", default=True, help="Show a network's posteriors, or only its names.")
+@click.option("--dpi", type=float, help="Pixels an inch in a PNG. By default 150.")
+@options.question
 def command(
-    model: options.ModelArgument,
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="A .svg, .png or .pdf file.")],
-    kind: Annotated[Kind, typer.Option("--kind", "-k", help="What to draw.")] = Kind.NETWORK,
-    evidence: options.EvidenceOption = None,
-    evidence_file: options.EvidenceFileOption = None,
-    order: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--order", metavar="NAMES", help="Variables with commas between, or a heuristic such as min-fill."
-        ),
-    ] = None,
-    bars: Annotated[bool, typer.Option(help="Show a network's posteriors, or only its names.")] = True,
-    dpi: Annotated[float | None, typer.Option(help="Pixels an inch in a PNG. By default 150.")] = None,
-    optimize: options.OptimizeOption = "auto",
-    memory_limit: options.MemoryLimitOption = None,
-    max_operations: options.MaxOperationsOption = None,
+    model: Model,
+    evidence: dict[str, Any],
+    limits: dict[str, Any],
+    output: Path,
+    kind: str,
+    order: tuple[str, ...],
+    bars: bool,
+    dpi: float | None,
 ) -> None:
-    """Draw a network with its posteriors, its domain graph, an elimination, a join tree or a contraction tree."""
+    """Draw a network, its graph, or how it is solved."""
     file_kind(output)
-    solves = kind in (Kind.NETWORK, Kind.CONTRACTION)
-    if not solves and (evidence or evidence_file or optimize != "auto"):
-        raise typer.BadParameter(
-            f"--kind {kind} shows structure alone, and takes --order but no evidence or --optimize."
-        )
-    if order and optimize != "auto":
-        raise typer.BadParameter("--order and --optimize both choose the order. Give one of them.")
-    network = options.load_model(model)
-    names = _read_order(network, order) if order else None
+    solves = kind in ("network", "contraction")
+    if not solves and (evidence or limits["optimize"] != "auto"):
+        raise click.UsageError(f"--kind {kind} shows structure alone, and takes --order but no evidence or --optimize.")
+    if order and limits["optimize"] != "auto":
+        raise click.UsageError("--order and --optimize both choose the order. Give one of them.")
+    names = _read_order(model, order) if order else None
     if solves:
-        findings = options.load_evidence(network, evidence, evidence_file)
-        limits = options.limits(optimize, memory_limit, max_operations)
         if names:
             limits["optimize"] = names
-        if kind is Kind.NETWORK:
-            figure = draw.network(network, findings, bars=bars, **limits)
+        if kind == "network":
+            figure = draw.network(model, evidence, bars=bars, **limits)
         else:
-            figure = draw.contraction_tree(network, findings, **limits)
-    elif kind is Kind.JOIN_TREE:
-        figure = draw.join_tree(network, names)
+            figure = draw.contraction_tree(model, evidence, **limits)
+    elif kind == "join-tree":
+        figure = draw.join_tree(model, names)
     else:
-        figure = (draw.domain_graph if kind is Kind.GRAPH else draw.elimination)(network, names)
+        figure = (draw.domain_graph if kind == "graph" else draw.elimination)(model, names)
     draw.save(figure, output, dpi=dpi)
     print(f"Wrote {printable(str(output))}")
 
 
-def _read_order(model: Model, texts: list[str]) -> list[Any]:
+def _read_order(model: Model, texts: tuple[str, ...]) -> list[Any]:
     if len(texts) == 1 and texts[0] in HEURISTICS and texts[0] not in model.index:
         return graph.elimination_order(graph.domain_graph(model), texts[0])
-    # A name may hold a comma, so a text is split only if it is not a name as it stands.
-    return [name for text in texts for name in ([text] if text in model.index else map(str.strip, text.split(",")))]
+    return [name for text in texts for name in options.read_order(model, text)]

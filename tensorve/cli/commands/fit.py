@@ -1,68 +1,72 @@
 import warnings
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-import typer
+import click
 
-from tensorve.cli import options
-from tensorve.cli.cases import DelimiterOption, EncodingOption, TableArgument, report_reading
+from tensorve.cli import cases, options
+from tensorve.cli.cases import report_reading
 from tensorve.cli.display import print_json, printable, report
 from tensorve.errors import EvidenceError, FormatError, ImpossibleEvidenceError, ModelError
 from tensorve.io import write
 from tensorve.io.formats import WRITABLE
 from tensorve.io.frames import fold_name, match_columns
-from tensorve.model import BayesianNetwork
+from tensorve.model import BayesianNetwork, Model
 from tensorve.text import plural
 
 _SHOWN = 8
 _AS_OPTIONS = {"impossible='skip'": "--skip-impossible", "keep_zeros=True": "--keep-zeros"}
 
 
+@click.command()
+@options.model
+@cases.table
+@options.output("The fitted model: .bif, .net, .xmlbif or .uai.", required=True)
+@click.option("--weights", metavar="COLUMN", help="How often each row counts.")
+@click.option("--prior", type=click.FloatRange(0), default=0.0, help="The pseudo-count added to every entry.")
+@click.option("--fixed", multiple=True, metavar="NAME", help="A table to leave as it is. Repeat it.")
+@click.option("--keep-zeros", is_flag=True, help="Hold the zeros of the model's tables.")
+@click.option("--skip-impossible", is_flag=True, help="Leave out rows that fixed tables or kept zeros rule out.")
+@click.option("--max-iterations", type=click.IntRange(1), default=100, show_default=True)
+@click.option(
+    "--tolerance",
+    type=click.FloatRange(0),
+    default=1e-6,
+    help="Stop when an iteration gains less log-likelihood a row.",
+)
+@click.option("--seed", type=click.IntRange(0), default=0, help="Separates the states of hidden variables.")
+@options.as_json
+@options.memory_limit
+@options.max_operations
 def command(
-    model: options.ModelArgument,
-    table: TableArgument,
-    output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="FILE", help="The fitted model: .bif, .net, .xmlbif or .uai.")
-    ],
-    weights: Annotated[
-        str | None, typer.Option("--weights", metavar="COLUMN", help="How often each row counts.")
-    ] = None,
-    prior: Annotated[float, typer.Option("--prior", min=0, help="The pseudo-count added to every entry.")] = 0.0,
-    fixed: Annotated[
-        list[str] | None, typer.Option("--fixed", metavar="NAME", help="A table to leave as it is. Repeat it.")
-    ] = None,
-    keep_zeros: Annotated[bool, typer.Option("--keep-zeros", help="Hold the zeros of the model's tables.")] = False,
-    skip_impossible: Annotated[
-        bool, typer.Option("--skip-impossible", help="Leave out rows that fixed tables or kept zeros rule out.")
-    ] = False,
-    max_iterations: Annotated[int, typer.Option("--max-iterations", min=1)] = 100,
-    tolerance: Annotated[
-        float, typer.Option("--tolerance", min=0, help="Stop when an iteration gains less log-likelihood a row.")
-    ] = 1e-6,
-    seed: Annotated[int, typer.Option("--seed", min=0, help="Separates the states of hidden variables.")] = 0,
-    delimiter: DelimiterOption = None,
-    encoding: EncodingOption = "utf-8",
-    as_json: options.JsonOption = False,
-    memory_limit: options.MemoryLimitOption = None,
-    max_operations: options.MaxOperationsOption = None,
+    model: Model,
+    table: Path,
+    output: Path,
+    weights: str | None,
+    skip_impossible: bool,
+    delimiter: str | None,
+    encoding: str,
+    as_json: bool,
+    **settings: Any,
 ) -> None:
-    """Learn the tables of a Bayesian network from a table of cases, by EM."""
+    """Learn the tables of a Bayesian network from cases, by EM.
+
+    TABLE is a .csv, .tsv or .parquet file.
+    """
     from tensorve.io.tables import open_table, read_cases
     from tensorve.learning import fit
 
-    network = options.load_model(model)
-    if not isinstance(network, BayesianNetwork):
-        raise ModelError(f"{model} is a Markov network, whose tables do not follow from counts. Give a Bayesian one.")
+    if not isinstance(model, BayesianNetwork):
+        raise ModelError("This is a Markov network, whose tables do not follow from counts. Give a Bayesian one.")
     _check_output(output)
-    limit = None if memory_limit is None else options.read_size(memory_limit)
-    with open_table(table, network, delimiter=delimiter, encoding=encoding) as reader:
-        codes, numbers = read_cases(reader, network, weights)
+    with open_table(table, model, delimiter=delimiter, encoding=encoding) as reader:
+        codes, numbers = read_cases(reader, model, weights)
     if not len(codes):
         raise EvidenceError(f"{table} has a header but no rows. Give at least one case.")
-    positions = match_columns(network, reader.schema.names, network.variables)
+    positions = match_columns(model, reader.schema.names, model.variables)
     used = [i for i, name in enumerate(reader.schema.names) if weights and fold_name(name) == fold_name(weights)]
     report_reading(reader, [*positions.values(), *used])
-    if hidden := [name for name in network.variables if name not in positions]:
+    if hidden := [name for name in model.variables if name not in positions]:
         more = f" and {len(hidden) - _SHOWN:,} more" if len(hidden) > _SHOWN else ""
         report(f"Variables with no column, fitted as hidden: {', '.join(map(repr, hidden[:_SHOWN]))}{more}.")
 
@@ -70,20 +74,7 @@ def command(
         warnings.simplefilter("always", UserWarning)
         warnings.showwarning = lambda message, *_, **__: report(f"Warning: {_for_the_shell(message)}")
         try:
-            result = fit(
-                network,
-                codes,
-                weights=numbers,
-                prior=prior,
-                fixed=fixed or (),
-                max_iterations=max_iterations,
-                tolerance=tolerance,
-                seed=seed,
-                keep_zeros=keep_zeros,
-                impossible="skip" if skip_impossible else "raise",
-                memory_limit=limit,
-                max_operations=max_operations,
-            )
+            result = fit(model, codes, weights=numbers, impossible="skip" if skip_impossible else "raise", **settings)
         except ImpossibleEvidenceError as error:
             raise ImpossibleEvidenceError(_for_the_shell(error)) from None
         write(result.model, output)

@@ -1,6 +1,7 @@
 from math import prod
 from typing import Any
 
+import click
 import numpy as np
 
 from contract.errors import TooLargeError
@@ -16,19 +17,12 @@ from tensorve.model.evidence import evidence_weights
 _LARGEST_JSON_NUMBER = 10**300
 
 
-def command(
-    model: options.ModelArgument,
-    evidence: options.EvidenceOption = None,
-    evidence_file: options.EvidenceFileOption = None,
-    as_json: options.JsonOption = False,
-    optimize: options.OptimizeOption = "auto",
-    memory_limit: options.MemoryLimitOption = None,
-    max_operations: options.MaxOperationsOption = None,
-) -> None:
-    """Print a model's size, its width, and what all marginals would cost."""
-    network = options.load_model(model)
-    findings = options.load_evidence(network, evidence, evidence_file)
-    facts = _size(network) | _cost(network, findings, options.limits(optimize, memory_limit, max_operations))
+@click.command()
+@options.question
+@options.as_json
+def command(model: Model, evidence: dict[str, Any], limits: dict[str, Any], as_json: bool) -> None:
+    """Print a model's size, width and cost."""
+    facts = _size(model) | _cost(model, evidence, limits)
     if as_json:
         huge = {key: readable_count(x) for key, x in facts.items() if isinstance(x, int) and x > _LARGEST_JSON_NUMBER}
         print_json(facts | huge)
@@ -36,7 +30,7 @@ def command(
     low, high = facts["fewest_states"], facts["most_states"]
     rows = {
         "Kind": facts["kind"],
-        "Variables": f"{facts['variables']:,}" + f", {len(findings):,} observed" * bool(findings),
+        "Variables": f"{facts['variables']:,}" + f", {len(evidence):,} observed" * bool(evidence),
         "States": f"{low:,} each" if low == high else f"{low:,} to {high:,}",
         "Arcs": None if facts["arcs"] is None else f"{facts['arcs']:,}",
         "Factors": f"{facts['factors']:,}, the widest over {facts['widest_scope']}",
@@ -70,17 +64,17 @@ def _size(model: Model) -> dict[str, Any]:
     }
 
 
-def _cost(model: Model, findings: dict[str, Any], limits: dict[str, Any]) -> dict[str, Any]:
+def _cost(model: Model, evidence: dict[str, Any], limits: dict[str, Any]) -> dict[str, Any]:
     try:
-        found = plan(model, None, findings, **limits)
+        found = plan(model, None, evidence, **limits)
         tree, peak_memory, refusal = found.tree, found.peak_memory, None
     except TooLargeError as error:
         model = model.decomposed
-        left = {v: int(np.count_nonzero(weights)) for v, weights in evidence_weights(model, findings).items()}
+        left = {v: int(np.count_nonzero(weights)) for v, weights in evidence_weights(model, evidence).items()}
         sizes = [left.get(variable, size) for variable, size in enumerate(model.sizes)]
         tree, peak_memory, refusal = find_tree(model.scopes, (), sizes, "min-fill"), None, str(error)
     return {
-        "observed": len(findings),
+        "observed": len(evidence),
         "width": tree.width,
         "operations": tree.operations,
         "largest_table": tree.largest,

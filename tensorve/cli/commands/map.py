@@ -1,31 +1,26 @@
 from dataclasses import asdict
-from typing import Annotated
+from typing import Any
 
-import typer
+import click
 
 from tensorve.cli import options
 from tensorve.cli.display import print_explanations, print_json
 from tensorve.inference import marginal_map
+from tensorve.model import Model
 
 
+@click.command()
+@click.option(
+    "--target", "-t", "targets", multiple=True, required=True, metavar="NAME", help="A variable to maximise. Repeat it."
+)
+@options.question
+@options.as_json
 def command(
-    model: options.ModelArgument,
-    target: Annotated[
-        list[str], typer.Option("--target", "-t", metavar="NAME", help="A variable to maximise. Repeat it.")
-    ],
-    evidence: options.EvidenceOption = None,
-    do: options.DoOption = None,
-    evidence_file: options.EvidenceFileOption = None,
-    as_json: options.JsonOption = False,
-    optimize: options.OptimizeOption = "auto",
-    memory_limit: options.MemoryLimitOption = None,
-    max_operations: options.MaxOperationsOption = None,
+    model: Model, evidence: dict[str, Any], limits: dict[str, Any], targets: tuple[str, ...], as_json: bool
 ) -> None:
-    """Print the most probable assignment of some variables, with the others summed out."""
-    network = options.load_model(model, do)
-    findings = options.load_evidence(network, evidence, evidence_file)
-    best = marginal_map(network, target, findings, **options.limits(optimize, memory_limit, max_operations))
+    """Print the best assignment of some variables (marginal MAP)."""
+    best = marginal_map(model, targets, evidence, **limits)
     if as_json:
-        print_json({"evidence": findings, **asdict(best)})
+        print_json({"evidence": evidence, **asdict(best)})
     else:
-        print_explanations([best], findings)
+        print_explanations([best], evidence)

@@ -1,51 +1,47 @@
 from dataclasses import asdict
 from math import exp, isfinite
-from typing import Annotated
+from typing import Any
 
-import typer
+import click
 
 from tensorve import inference
 from tensorve.cli import options
 from tensorve.cli.display import bar, print_explanations, print_json, print_table
+from tensorve.model import Model
 
 
+@click.command()
+@click.option("--top", "-k", type=click.IntRange(1), default=1, help="How many of the best assignments.")
+@click.option("--max-marginals", is_flag=True, help="Print instead the best that can be had with each state.")
+@options.question
+@options.as_json
 def command(
-    model: options.ModelArgument,
-    evidence: options.EvidenceOption = None,
-    top: Annotated[int, typer.Option("--top", "-k", min=1, help="How many of the best assignments.")] = 1,
-    max_marginals: Annotated[
-        bool, typer.Option("--max-marginals", help="Print instead the best that can be had with each state.")
-    ] = False,
-    do: options.DoOption = None,
-    evidence_file: options.EvidenceFileOption = None,
-    as_json: options.JsonOption = False,
-    optimize: options.OptimizeOption = "auto",
-    memory_limit: options.MemoryLimitOption = None,
-    max_operations: options.MaxOperationsOption = None,
+    model: Model, evidence: dict[str, Any], limits: dict[str, Any], top: int, max_marginals: bool, as_json: bool
 ) -> None:
-    """Print the most probable assignments of all variables."""
+    """Print the best assignments of all variables."""
     if max_marginals and top > 1:
-        raise typer.BadParameter("it does not go with --max-marginals.", param_hint="--top")
-    network = options.load_model(model, do)
-    arguments = options.limits(optimize, memory_limit, max_operations)
-    arguments["evidence"] = findings = options.load_evidence(network, evidence, evidence_file)
+        raise click.UsageError("Give --top or --max-marginals, not both.")
     if not max_marginals:
-        best = [inference.mpe(network, **arguments)] if top == 1 else inference.top_k(network, top, **arguments)
+        best = (
+            [inference.mpe(model, evidence=evidence, **limits)]
+            if top == 1
+            else inference.top_k(model, top, evidence=evidence, **limits)
+        )
         if as_json:
-            print_json({"evidence": findings, "explanations": list(map(asdict, best))})
+            print_json({"evidence": evidence, "explanations": list(map(asdict, best))})
         else:
-            print_explanations(best, findings)
+            print_explanations(best, evidence)
         return
 
-    logs = inference.max_marginals(network, **arguments).values()
+    logs = inference.max_marginals(model, evidence=evidence, **limits).values()
     tables = {
         name: dict(zip(labels, own.tolist(), strict=True))
-        for (name, labels), own in zip(network.states.items(), logs, strict=True)
+        for (name, labels), own in zip(model.states.items(), logs, strict=True)
     }
     if as_json:
         # JSON has no -inf.
         nulled = {name: {s: x if isfinite(x) else None for s, x in table.items()} for name, table in tables.items()}
-        print_json({"evidence": findings, "log_max_marginals": nulled})
+        print_json({"evidence": evidence, "log_max_marginals": nulled})
         return
     rows = [
         ("" if i else name, label, f"{x:.6f}", bar(exp(x - max(table.values()))))

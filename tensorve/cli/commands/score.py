@@ -1,51 +1,50 @@
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-import typer
+import click
 
 from contract.progress import Progress
-from tensorve.cli import options
-from tensorve.cli.cases import DelimiterOption, EncodingOption, TableArgument, report_reading
+from tensorve.cli import cases, options
+from tensorve.cli.cases import report_reading
 from tensorve.cli.display import report
 from tensorve.inference.planning import Options
+from tensorve.model import Model
 from tensorve.scoring import Scorer
 from tensorve.text import plural
 
 
+@click.command()
+@options.model
+@cases.table
+@options.targets
+@options.output("A .csv, .tsv or .parquet file. By default CSV is printed.")
+@click.option(
+    "--ignore", multiple=True, metavar="NAME", help="A variable whose column is kept but is not evidence. Repeat it."
+)
+@click.option("--prefix", default="", help="Goes before the name of each new column.")
+@options.limits
 def command(
-    model: options.ModelArgument,
-    table: TableArgument,
-    target: Annotated[
-        list[str] | None, typer.Option("--target", "-t", metavar="NAME", help="Repeat it. By default every variable.")
-    ] = None,
-    output: Annotated[
-        Path | None,
-        typer.Option(
-            "--output", "-o", metavar="FILE", help="A .csv, .tsv or .parquet file. By default CSV is printed."
-        ),
-    ] = None,
-    ignore: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--ignore", metavar="NAME", help="A variable whose column is kept but is not evidence. Repeat it."
-        ),
-    ] = None,
-    prefix: Annotated[str, typer.Option("--prefix", help="Goes before the name of each new column.")] = "",
-    delimiter: DelimiterOption = None,
-    encoding: EncodingOption = "utf-8",
-    optimize: options.OptimizeOption = "auto",
-    memory_limit: options.MemoryLimitOption = None,
-    max_operations: options.MaxOperationsOption = None,
+    model: Model,
+    table: Path,
+    targets: tuple[str, ...],
+    output: Path | None,
+    ignore: tuple[str, ...],
+    prefix: str,
+    delimiter: str | None,
+    encoding: str,
+    limits: dict[str, Any],
 ) -> None:
-    """Add posteriors to every row of a table of cases."""
+    """Add posteriors to every row of a table of cases.
+
+    TABLE is a .csv, .tsv or .parquet file.
+    """
     from tensorve.io.tables import open_table, write_table
 
-    network, limits = options.load_model(model), Options(**options.limits(optimize, memory_limit, max_operations))
     rows = impossible = first_impossible = 0
-    with open_table(table, network, delimiter=delimiter, encoding=encoding) as reader:
+    with open_table(table, model, delimiter=delimiter, encoding=encoding) as reader:
         scorer = Scorer(
-            network, reader.schema.names, target or None, ignore=ignore or (), prefix=prefix, options=limits
+            model, reader.schema.names, list(targets) or None, ignore=ignore, prefix=prefix, options=Options(**limits)
         )
         schema = scorer(reader.schema.empty_table()).schema
         # A bar would be drawn over rows that go to the same terminal.
@@ -66,5 +65,5 @@ def command(
             f"false in the column {scorer.names[-1]!r}. The first is row {first_impossible + 1:,} of the result."
         )
     report_reading(reader, scorer.positions.values())
-    if seen := [name for name in target or () if name in scorer.positions]:
+    if seen := [name for name in targets if name in scorer.positions]:
         report(f"The column of the target {seen[0]!r} was evidence too. To predict it instead, add --ignore {seen[0]}")

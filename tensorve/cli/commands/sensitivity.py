@@ -1,33 +1,28 @@
-from typing import Annotated
+from typing import Any
 
-import typer
+import click
 
 from tensorve.cli import options
 from tensorve.cli.display import print_json, print_table, printable, probability
 from tensorve.inference import sensitivity
+from tensorve.model import Model
 
 
+@click.command()
+@click.option("--target", "-t", required=True, metavar="NAME=STATE", help="The probability to examine.")
+@click.option("--top", "-k", type=click.IntRange(1), default=10, show_default=True, help="How many entries.")
+@options.question
+@options.as_json
 def command(
-    model: options.ModelArgument,
-    target: Annotated[str, typer.Option("--target", "-t", metavar="NAME=STATE", help="The probability to examine.")],
-    evidence: options.EvidenceOption = None,
-    top: Annotated[int, typer.Option("--top", "-k", min=1, help="How many entries.")] = 10,
-    do: options.DoOption = None,
-    evidence_file: options.EvidenceFileOption = None,
-    as_json: options.JsonOption = False,
-    optimize: options.OptimizeOption = "auto",
-    memory_limit: options.MemoryLimitOption = None,
-    max_operations: options.MaxOperationsOption = None,
+    model: Model, evidence: dict[str, Any], limits: dict[str, Any], target: str, top: int, as_json: bool
 ) -> None:
-    """Print the table entries on which a posterior probability depends most."""
-    network = options.load_model(model, do)
-    name, label = options.split_finding(network, target)
-    findings = options.load_evidence(network, evidence, evidence_file)
-    found = sensitivity(network, name, label, findings, **options.limits(optimize, memory_limit, max_operations))
+    """Print the entries on which a probability depends most."""
+    name, label = options.split_finding(model, target)
+    found = sensitivity(model, name, label, evidence, **limits)
     ranking = found.ranked(top)
     if as_json:
         print_json(
-            {"evidence": findings, "probability": found.probability, "entries": [row._asdict() for row in ranking]}
+            {"evidence": evidence, "probability": found.probability, "entries": [row._asdict() for row in ranking]}
         )
         return
     print(printable(f"Posterior of {name}={label}: {probability(found.probability)}") + "\n")

@@ -1,8 +1,7 @@
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
 from tensorve.cli import options
 from tensorve.errors import ImpossibleEvidenceError
@@ -12,46 +11,44 @@ from tensorve.io.output import atomic_write
 from tensorve.model import Model
 
 
-class Task(StrEnum):
-    PR = "PR"
-    MAR = "MAR"
-    MPE = "MPE"
-    MMAP = "MMAP"
-
-
+@click.command()
+@click.option(
+    "--task",
+    type=click.Choice(["PR", "MAR", "MPE", "MMAP"], case_sensitive=False),
+    default="MAR",
+    metavar="PR|MAR|MPE|MMAP",
+    help="By default MAR.",
+)
+@click.option("--query-file", type=options.FILE, help="For MMAP, the variables to maximise.")
+@options.output("By default the result is printed.")
+@options.question
 def command(
-    model: options.ModelArgument,
-    task: Annotated[Task, typer.Option("--task", case_sensitive=False, help="What to compute.")] = Task.MAR,
-    evidence_file: options.EvidenceFileOption = None,
-    query_file: Annotated[
-        Path | None, typer.Option("--query-file", help="For MMAP, the variables to maximise.")
-    ] = None,
-    output: Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="By default printed.")] = None,
-    optimize: options.OptimizeOption = "auto",
-    memory_limit: options.MemoryLimitOption = None,
-    max_operations: options.MaxOperationsOption = None,
+    model: Model,
+    evidence: dict[str, Any],
+    limits: dict[str, Any],
+    task: str,
+    query_file: Path | None,
+    output: Path | None,
 ) -> None:
-    """Solve a task of the UAI inference competitions, and write the result in their format."""
-    if (task is Task.MMAP) != (query_file is not None):
-        raise typer.BadParameter("--task MMAP needs it, and no other task takes it.", param_hint="--query-file")
-    network = options.load_model(model)
-    arguments = options.limits(optimize, memory_limit, max_operations)
-    arguments["evidence"] = options.load_evidence(network, None, evidence_file)
+    """Solve a task of the UAI competitions, in their format."""
+    if (task == "MMAP") != (query_file is not None):
+        raise click.UsageError("--task MMAP needs --query-file, and no other task takes it.")
+    arguments = {"evidence": evidence, **limits}
     if output is None:
-        print(_solve(network, task, query_file, arguments), end="")
+        print(_solve(model, task, query_file, arguments), end="")
         return
     # Opened first, so that a path that cannot be written is reported before the work and not after it.
     with atomic_write(output) as file:
-        file.write(_solve(network, task, query_file, arguments).encode())
+        file.write(_solve(model, task, query_file, arguments).encode())
 
 
-def _solve(model: Model, task: Task, query_file: Path | None, arguments: dict[str, Any]) -> str:
+def _solve(model: Model, task: str, query_file: Path | None, arguments: dict[str, Any]) -> str:
     if query_file is not None:
         best = marginal_map(model, uai_tasks.read_query(query_file, model), **arguments)
         return uai_tasks.marginal_map_result(model, best.assignment)
-    if task is Task.MPE:
+    if task == "MPE":
         return uai_tasks.mpe_result(model, mpe(model, **arguments).assignment)
-    if task is Task.MAR:
+    if task == "MAR":
         return uai_tasks.marginals_result(marginals(model, **arguments))
     try:
         return uai_tasks.partition_result(marginals(model, [], **arguments).log_evidence)

@@ -5,13 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from tensorve.errors import ModelError
+from tensorve.errors import MissingPackageError, ModelError
 from tensorve.io.export import warn_of_ties
 from tensorve.model import Factor, Model
-
-
-class MissingLibraryError(ModelError, ImportError):
-    """An adapter's library is not installed."""
 
 
 def library(module: str) -> Any:
@@ -19,7 +15,7 @@ def library(module: str) -> Any:
         return import_module(module)
     except ImportError as error:
         package = module.partition(".")[0]
-        raise MissingLibraryError(f"Cannot import {package} ({error}). Run: pip install {package}") from error
+        raise MissingPackageError(f"Cannot import {package} ({error}). Run: pip install {package}") from error
 
 
 def check_export(model: Model, holder: str) -> None:

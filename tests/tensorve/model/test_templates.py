@@ -17,7 +17,7 @@ def test_a_hidden_markov_model():
     model = chain(3, STEP, initial=START, emission=EMIT, states=["dry", "wet"], symbols=["a", "b", "c"], hidden="W")
     assert isinstance(model, tv.BayesianNetwork)
     assert model.variables == ("W[0]", "X[0]", "W[1]", "X[1]", "W[2]", "X[2]")
-    assert copies(model, "X") == ("X[0]", "X[1]", "X[2]")
+    assert copies(model, "X") == ["X[0]", "X[1]", "X[2]"]
     assert model.states["W[2]"] == ("dry", "wet") and model.states["X[1]"] == ("a", "b", "c")
     assert set(model.tables) == {"initial", "transition", "emission"}
     np.testing.assert_allclose(joint(model), HMM)
@@ -60,7 +60,7 @@ def test_plates_nest():
     inner = plate(SLICE, "X", 2)
     assert inner.variables == ("Z", "X[0]", "X[1]")
     outer = plate(inner, inner.variables, 2)
-    assert copies(outer, "X[1]") == ("X[1][0]", "X[1][1]") and list(outer.tables) == ["Z", "X"]
+    assert copies(outer, "X[1]") == ["X[1][0]", "X[1][1]"] and list(outer.tables) == ["Z", "X"]
     group = np.einsum("z,zx,zy->zxy", START, EMIT, EMIT)
     np.testing.assert_allclose(joint(inner), group)
     np.testing.assert_allclose(joint(outer), np.multiply.outer(group, group))

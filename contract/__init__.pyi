@@ -1,0 +1,10 @@
+from ._einsum import einsum as einsum
+from .errors import (
+    Error as Error,
+    ExpressionError as ExpressionError,
+    PathError as PathError,
+    TooLargeError as TooLargeError,
+)
+from .expression import Expression as Expression
+from .planning import PathSearch as PathSearch
+from .semirings import Semiring as Semiring
