@@ -3,6 +3,7 @@
 python benchmarks/questions.py [all] [one] [process] [mpe] [sample]
 """
 
+import compileall
 import gzip
 import json
 import shutil
@@ -17,6 +18,7 @@ from typing import Any
 import harness
 import numpy as np
 
+import contract
 import tensorve as tv
 
 MPE_SET = "alarm", "hepar2", "insurance", "andes", "water", "pathfinder", "pigs"
@@ -170,6 +172,9 @@ def main() -> None:
     if "one" in jobs:
         report(["One target", *columns], marginals, networks, True)
     if "process" in jobs:
+        # pip compiles what it installs, the peer included, but not a checkout that is installed in place.
+        for package in tv, contract:
+            compileall.compile_dir(package.__path__[0], quiet=1)
         report(["Whole process", "ours, s", "pyAgrum, s", "ours / pyAgrum"], process, networks)
     if "mpe" in jobs:
         report(

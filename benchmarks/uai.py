@@ -10,6 +10,7 @@ from typing import Any
 
 import harness
 import numpy as np
+import opt_einsum
 
 import tensorve as tv
 
@@ -28,7 +29,12 @@ def solve(name: str) -> list[Any]:
     error = np.abs(np.concatenate([[len(table), *table] for table in posterior.values()]) - published).max()
     log10 = float(path.with_suffix(".uai.PR").read_text().split()[1])
     if not (error <= 1e-6 and math.isclose(posterior.log_evidence / math.log(10), log10, rel_tol=5e-6)):
-        raise harness.Failed(f"wrong: marginals by {error:.1e}, log10 Z {posterior.log_evidence / math.log(10)}")
+        expression = tv.expression(model, (), evidence)
+        second = math.log10(opt_einsum.contract(expression.equation, *expression.operands, optimize=plan.path))
+        raise harness.Failed(
+            f"differs after {total:.1f} s and {peak:,.0f} MB: log10 Z is {posterior.log_evidence / math.log(10):.6f}, "
+            f"published {log10}, by opt_einsum {second:.6f}"
+        )
     return [math.log2(plan.operations), plan.slices, planned, total, plan.peak_memory / 1e6, peak - before, peak]
 
 

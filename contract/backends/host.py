@@ -79,6 +79,11 @@ def _tiling(engine: Engine, form: Form, rows: int, draws: int = 0) -> tuple[int,
     return lanes, max(1, -(-tiles // (threads * max(1, turns)))), threads
 
 
+def expect_draws(engine: Engine, draws: int) -> None:
+    """Announces work that will come in many calls, so that the first of them already takes the right machine."""
+    engine.numpy_seconds += numpy_seconds(engine.program(Form()).rows, 1, draws)
+
+
 def host_bytes(engine: Engine, rows: int) -> int:
     """The working memory of the value of so many rows, where no range is lost."""
     footprint, (lanes, tiles, threads) = engine.footprint(Form()), _tiling(engine, Form(), rows)

@@ -15,14 +15,15 @@ import numba
 import numpy as np
 
 from contract.backends.lanes import add_products, divide, lane_count, load, smaller, store, zeros
-from contract.program.trace import CHOSEN, FIRST_TERM, KNOWN, TERMS, X_RANKS, Y_RANKS
+from contract.program.trace import CHOSEN, FIRST_TERM, KNOWN, TERMS, X_RANKS
 
 KIND, SIZE, OUT, X, Y, BASE, HANDED, CHECKED, PATTERN = range(9)
 QUOTIENT, LISTED, BLOCK_1X1, BLOCK_4X1, BLOCK_1X4, BLOCK_2X2, BLOCK_4X2 = range(7)
 BLOCK_HEADER = 19
 _ONE, _FIRST_INPUT = 1, 2
 _HERE = (0,)
-_DRAWS = 64
+_X, _LANE, _NO_LANE, _PICK, _STATES = 0, 2, 3, 4, 5
+"""Rows of the integer scratch of a block of draws."""
 
 Array = np.ndarray
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False}
@@ -128,53 +129,97 @@ def _execute(buffer: Array, handed: Array, instructions: Array, pool: Array) -> 
     store(smallest, buffer, len(buffer) - 1, _HERE)
 
 
+def scratch(labels: int, terms: int, parts: int) -> tuple[Array, Array]:
+    block = min(max(1, (1 << 15) // (terms + labels)), 128)
+    return np.zeros((_STATES + labels, block), np.int32), np.empty((3 + parts * terms, block))
+
+
 @_inner
-def _follow(cells: Array, lane: int, row: int, way: Any) -> None:
-    """Makes the choices of `choice.choose` for each draw of one row; a few draws at a time, as they are independent."""
-    (steps, known, chosen, terms, ranks), places, handed, best, noise, states, scratch = way
-    wide, draws = cells.shape[1] == 2, states.shape[1]
-    for first in range(0, draws, _DRAWS):
+def _gather(cells: Array, way: Any, i: int, side: int, offset: int, part: int, count: int, into: Array) -> None:
+    """One part of one term's x or y, for each draw of a block; zero where the table does not keep that cell."""
+    (steps, _, _, _, ranks), places, handed, _, _, _, (own, _) = way
+    table = handed if places[i, side, 1] else cells
+    start, first_rank, zero = places[i, side, 0], steps[i, X_RANKS + side], cells[0, part, 0]
+    positions, lanes = own[_X + side], own[_NO_LANE if places[i, side, 1] else _LANE]
+    if first_rank < 0:
+        for d in range(count):
+            into[d] = table[np.uint64(start + offset + positions[d]), np.uint64(part), np.uint64(lanes[d])]
+    else:
+        for d in range(count):
+            rank = _at(ranks, first_rank + offset + positions[d])
+            into[d] = table[np.uint64(start + rank), np.uint64(part), np.uint64(lanes[d])] if rank >= 0 else zero
+
+
+@_inner
+def _choose(cells: Array, way: Any, i: int, first: int, count: int) -> None:
+    """`choice.choose` for a block of draws, with each loop running across them. Leaves the terms in `own[_PICK]`."""
+    (steps, known, chosen, terms, _), _, _, best, noise, _, (own, reals) = way
+    parts, width, picks = cells.shape[1], steps[i, TERMS], own[_PICK]
+    for side in range(2):
+        positions = own[_X + side]
+        for d in range(count):
+            positions[d] = 0
+        for j in range(steps[i, KNOWN]):
+            states, stride = own[_STATES + known[i, j, 0]], known[i, j, 1 + side]
+            for d in range(count):
+                positions[d] += states[d] * stride
+
+    # `top` is the best score, or in wide arithmetic the largest exponent, of the terms so far.
+    top, total, other = reals[0], reals[1], reals[2]
+    for d in range(count):
+        picks[d], top[d], total[d] = 0, -np.inf, 0.0
+    for t in range(width):
+        for part in range(parts):
+            weights, term = reals[3 + parts * t + part], steps[i, FIRST_TERM] + t
+            for side in range(2):
+                _gather(cells, way, i, side, terms[term, side], part, count, other if side else weights)
+            if best or part:
+                for d in range(count):
+                    weights[d] += other[d]
+                    picks[d] = t if weights[d] > top[d] else picks[d]
+                    top[d] = max(top[d], weights[d])
+            else:
+                for d in range(count):
+                    weights[d] *= other[d]
+    if best:
+        return
+
+    for t in range(width):
+        weights, exponents = reals[3 + parts * t], reals[2 + parts * t + parts]
+        for d in range(count if parts == 2 else 0):
+            weights[d] = math.ldexp(weights[d], int(max(exponents[d] - top[d], -2000.0)))
+        for d in range(count):
+            weights[d] = total[d] = total[d] + weights[d]
+    for d in range(count):
+        picks[d], total[d] = 0, total[d] * noise[np.uint64(first + d), np.uint64(chosen[i, 0, 0])]
+    for t in range(width - 1):
+        running = reals[3 + parts * t]
+        for d in range(count):
+            picks[d] += running[d] <= total[d]
+
+
+@_inner
+def _follow(cells: Array, way: Any, first_row: int, rows: int, draws: int) -> None:
+    """Makes every choice for each draw of a tile's rows."""
+    (steps, _, chosen, _, _), _, _, _, _, result, (own, _) = way
+    for done in range(0, rows * draws, own.shape[1]):
+        first, count = first_row * draws + done, min(own.shape[1], rows * draws - done)
+        for d in range(count):
+            own[_LANE, d] = (done + d) // draws
         for i in range(len(steps)):
-            xs, x_lane = (handed, 0) if places[i, 0, 1] else (cells, lane)
-            ys, y_lane = (handed, 0) if places[i, 1, 1] else (cells, lane)
-            x_ranks, y_ranks, count = steps[i, X_RANKS], steps[i, Y_RANKS], steps[i, TERMS]
-            for signed in range(first, min(first + _DRAWS, draws)):
-                own, x, y = states[row, np.uint64(signed)], 0, 0
-                for j in range(steps[i, KNOWN]):
-                    state = _at(own, known[i, j, 0])
-                    x, y = x + state * known[i, j, 1], y + state * known[i, j, 2]
-                pick, top, total = 0, -np.inf, 0.0
-                for t in range(count):
-                    term = np.uint64(steps[i, FIRST_TERM] + t)
-                    a, b = x + terms[term, 0], y + terms[term, 1]
-                    a, b = a if x_ranks < 0 else _at(ranks, x_ranks + a), b if y_ranks < 0 else _at(ranks, y_ranks + b)
-                    weight, rank = 0.0, -np.inf
-                    if (a | b) >= 0:
-                        at_x, at_y = np.uint64(places[i, 0, 0] + a), np.uint64(places[i, 1, 0] + b)
-                        weight = xs[at_x, 0, x_lane] * ys[at_y, 0, y_lane]
-                        if best or wide:
-                            rank = xs[at_x, -1, x_lane] + ys[at_y, -1, y_lane]
-                    if best or wide:
-                        pick, top = (t, rank) if rank > top else (pick, top)
-                        scratch[0, t], scratch[1, t] = weight, rank
-                    else:
-                        scratch[0, t] = total = total + weight
-                if wide:
-                    for t in range(count):
-                        if scratch[1, t] - top > -1000:
-                            total += math.ldexp(scratch[0, t], int(scratch[1, t] - top))
-                        scratch[0, t] = total
-                if not best:
-                    pick, mark = 0, total * noise[row, np.uint64(signed), np.uint64(chosen[i, 0, 0])]
-                    for t in range(count - 1):
-                        pick += scratch[0, t] <= mark
+            _choose(cells, way, i, first, count)
+            for j in range(steps[i, CHOSEN]):
+                states, picks = own[_STATES + chosen[i, j, 0]], own[_PICK]
+                stride, size = np.uint32(chosen[i, j, 1]), np.uint32(chosen[i, j, 2])
                 if steps[i, CHOSEN] == 1:
-                    own[np.uint64(chosen[i, 0, 0])] = pick
+                    for d in range(count):
+                        states[d] = picks[d]
                 else:
-                    for j in range(steps[i, CHOSEN]):
-                        own[chosen[i, j, 0]] = (
-                            np.uint32(pick) // np.uint32(chosen[i, j, 1]) % np.uint32(chosen[i, j, 2])
-                        )
+                    for d in range(count):
+                        states[d] = np.uint32(picks[d]) // stride % size
+        for d in range(count):
+            for label in range(result.shape[1]):
+                result[np.uint64(first + d), label] = own[np.uint64(_STATES + label), d]
 
 
 @_entry
@@ -194,7 +239,8 @@ def run_rows(
 ) -> None:
     """`cells` is `buffer` as floats (cells, parts, lanes). `inputs` and `outputs` have shape (parts, rows, cells).
 
-    `way` is None, or what `_follow` needs.
+    `way` is None, or: a `Trace`, `Schedule.kept`, the handed cells as floats, whether to take the best term, the noise
+    and the states (rows * draws, labels), and what `scratch` returns.
     """
     lanes, rows, parts = lane_count(buffer), len(codes), len(inputs)
     for first in range(0, rows, lanes):
@@ -228,5 +274,5 @@ def run_rows(
                     position += 1
         for lane in range(last + 1):
             smallest[first + lane] = cells[len(cells) - 1, 0, lane]
-            if way is not None:
-                _follow(cells, lane, first + lane, way)
+        if way is not None:
+            _follow(cells, way, first, last + 1, len(way[5]) // rows)

@@ -228,15 +228,16 @@ class NumbaMachine:
         )
         codes, values = np.array(codes, np.int32, order="C"), _stacked(inputs)
         outputs, smallest = self._array("outputs", parts, rows, stage.output_cells), np.empty(rows)
-        states = np.zeros(noise.shape, np.int32) if stage.trace else None
+        states = np.empty(noise.shape, np.int32) if stage.trace else None
 
         def way(rows: slice) -> Any:
             if states is None or not stage.trace:
                 return None
-            best = arithmetic.name == "max"
-            uniform = np.zeros((0, 0, 0)) if best else np.require(noise[rows], np.float64, ["C", "W"])
-            scratch = np.empty((2, stage.trace.widest))
-            return tuple(stage.trace), schedule.kept, shared.reshape(-1, parts, 1), best, uniform, states[rows], scratch
+            best, own, labels = arithmetic.name == "max", states[rows], states.shape[2]
+            shape = len(own) * own.shape[1], labels
+            uniform = np.zeros((0, 0)) if best else np.require(noise[rows], np.float64, ["C", "W"]).reshape(shape)
+            tables = tuple(stage.trace), schedule.kept, shared.reshape(-1, parts, 1)
+            return *tables, best, uniform, own.reshape(shape), kernels.scratch(labels, stage.trace.widest, parts)
 
         if not code.breaks:
             given = code.instructions, code.pool, stage.code_sizes, codes, values

@@ -74,7 +74,7 @@ def numpy_seconds(stage: Stage, rows: int, draws: int = 0) -> float:
     return (
         1e-4
         + 7e-6 * (calls + 6 * len(stage.kept))
-        + rows * (4e-9 * (terms + 3 * draws * stage.draw_work) + whole_seconds)
+        + rows * (4e-9 * (terms + 8 * draws * stage.draw_work) + whole_seconds)
     )
 
 

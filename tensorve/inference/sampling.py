@@ -1,6 +1,7 @@
 """Exact samples for one question."""
 
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from numbers import Integral
 from typing import Any
 
@@ -8,16 +9,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from contract.assignment import noise_columns
+from contract.backends.host import expect_draws
 from contract.errors import ExpressionError, TooLargeError
 from contract.progress import Progress
-from contract.resources import host_memory, readable_bytes
+from contract.resources import cores, host_memory, readable_bytes
 from tensorve.inference.encoding import decode
 from tensorve.inference.planning import Options
 from tensorve.inference.question import Question, ask
 from tensorve.model import Model
 
-_CHUNK_CELLS = 1 << 20
-_DRAWS_PER_ROW = 256
+_CHUNK_CELLS, _FEWEST_DRAWS, _CHUNKS_AHEAD = 1 << 17, 256, 16
 
 
 def whole_number(name: str, value: Any) -> int:
@@ -27,9 +28,8 @@ def whole_number(name: str, value: Any) -> int:
 
 
 def generator(seed: Any) -> np.random.Generator:
-    return np.random.default_rng(
-        seed if seed is None or isinstance(seed, np.random.Generator) else whole_number("seed", seed)
-    )
+    given = seed is None or isinstance(seed, np.random.Generator)
+    return np.random.default_rng(seed if given else whole_number("seed", seed))
 
 
 def sample(
@@ -62,14 +62,24 @@ def sample(
 
 
 def sample_chunks(question: Question, n: int, random: np.random.Generator) -> Iterator[np.ndarray]:
+    """Each chunk has a generator of its own, so the samples do not depend on the number of threads."""
     engine = question.engine(traced=True)
     columns, sliced = noise_columns(engine), bool(engine.network.tree.sliced)
-    # Each chunk of a sliced network costs a pass over all its slices, so its chunks are longer, and are one row.
-    chunk = _DRAWS_PER_ROW * max(1, _CHUNK_CELLS * (16 if sliced else 1) // (_DRAWS_PER_ROW * max(1, columns)))
-    with Progress("Samples", n) as progress:
-        for start in range(0, max(n, 1), chunk):
-            count = min(chunk, n - start)
-            draws = max(1, count if sliced else min(count, _DRAWS_PER_ROW))
-            _, states = question.assignments(engine, random.random((max(1, -(-count // draws)), draws, columns)))
-            yield states[:count, : len(question.model.variables)]
-            progress.advance(count)
+    # Each chunk of a sliced network costs a pass over all its slices, so its chunks are longer.
+    size = max(_FEWEST_DRAWS, _CHUNK_CELLS * (128 if sliced else 1) // max(1, columns))
+    entropy, starts = random.integers(2**63, size=2).tolist(), range(0, max(n, 1), size)
+    expect_draws(engine, n)
+
+    def draw(start: int) -> np.ndarray:
+        count = min(size, n - start)
+        noise = np.random.Generator(np.random.SFC64([*entropy, start])).random((1, max(1, count), columns))
+        return question.assignments(engine, noise)[1][:count, : len(question.model.variables)]
+
+    # The first chunk runs alone, since it also computes the tables that all the others read.
+    yield draw(0)
+    threads = 1 if sliced else cores()
+    with ThreadPoolExecutor(threads) as pool, Progress("Samples", len(starts)) as progress:
+        for first in range(1, len(starts), _CHUNKS_AHEAD * threads):
+            for chunk in pool.map(draw, starts[first : first + _CHUNKS_AHEAD * threads]):
+                yield chunk
+                progress.advance()
