@@ -62,6 +62,15 @@ def _split(engine: Engine, form: Form, rows: int, draws: int, cost: float = 1) -
     return _Split(machine, lanes * tiles, threads)
 
 
+def _shared_machine(engine: Engine, form: Form) -> Machine | None:
+    """A small shared stage beside a batch goes to NumPy, which spares compiling or loading a second kernel."""
+    program = engine.program(form)
+    stage, room = program.shared, engine.footprint(form).spare(engine.memory_limit) // 2
+    once = stage.input_cells == len(program.constants)
+    small = numpy_seconds(stage, 1) < (0.05 if once else 2e-4) and sum(numpy_bytes(stage)) < room
+    return NumpyMachine() if small else None
+
+
 def _tiling(engine: Engine, form: Form, rows: int, draws: int = 0) -> tuple[int, int, int]:
     """The rows of a tile, the tiles of a chunk, and the threads."""
     stage, footprint = engine.program(form).rows, engine.footprint(form).for_draws(draws)
@@ -99,6 +108,7 @@ class _Call:
         self.split = _split(engine, form, self.rows, draws_of(engine.network, arguments))
         arithmetic = fast_arithmetic(engine.network.semiring, np, np.float64)
         self.fast = Evaluation(engine.program(form), arithmetic, arguments)
+        self.shared_machine = _shared_machine(engine, form) if self.rows >= _MIN_ROWS_FOR_LANES else None
         self.failure: BaseException | None = None
         self.progress = Progress("Rows", self.rows, enabled=self.rows > self.split.chunk)
         self.totals = [
@@ -145,7 +155,7 @@ class _Call:
 
     def chunk(self, machine: Machine, arguments: Arguments) -> list[np.ndarray]:
         dtype = self.results[0].dtype
-        if self.fast.shared(machine).lost[0]:
+        if self.fast.shared(self.shared_machine or machine).lost[0]:
             return self.redo(machine, arguments)
         results, lost = self.fast.rows(machine, arguments, dtype)
         if lost.any():

@@ -186,7 +186,7 @@ def _stacked(number: Number) -> np.ndarray:
 
 
 class NumbaMachine:
-    """Takes `lanes` rows at a time. Each thread needs its own."""
+    """Takes `lanes` rows at a time, or the one row of a shared stage. Each thread needs its own."""
 
     def __init__(self, lanes: int) -> None:
         self.lanes = lanes
@@ -216,7 +216,7 @@ class NumbaMachine:
         self, arithmetic: Arithmetic, stage: Stage, codes: np.ndarray, inputs: Number, handed: Number, noise: Any = None
     ) -> Outcome:
         rows, parts, schedule = len(codes), len(inputs), stage.in_order
-        lanes = self.lanes if rows > 1 else 1
+        lanes = self.lanes if stage.handed else 1
         code = self.prepare(arithmetic, stage, lanes)
         cells = self._array("buffer", schedule.cells + 1, parts, lanes)
         cells[ZERO].T[:], cells[ONE].T[:] = arithmetic.zero, arithmetic.one

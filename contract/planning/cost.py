@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from contract.planning.tree import Tree
 
 # A step takes operations * SECONDS_PER_OPERATION + (cells read + cells written) * SECONDS_PER_CELL + SECONDS_PER_STEP.
-SECONDS_PER_OPERATION = 0.1e-9
-SECONDS_PER_CELL = 1.5e-9
+# The first two are a least-squares fit, in relative error, to single questions on twelve UAI instances.
+SECONDS_PER_OPERATION = 0.2e-9
+SECONDS_PER_CELL = 0.85e-9
 SECONDS_PER_STEP = 0.1e-6
 
 # Counts are exact integers of any size, and a float ends at 2 ** 1024.
