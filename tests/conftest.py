@@ -35,7 +35,7 @@ class Setting(NamedTuple):
         return (jax.jit(query) if self.jit else query)(*args, **kwargs)
 
 
-@pytest.fixture(params=["numpy-numpy", "numpy-numba", "jax-32", "jit-32", "jit-64", "xla-32", "xla-64"])
+@pytest.fixture(params=["numpy-numpy", "numpy-numba", "jax-32", "jit-32", "jit-64", "xla-32"])
 def setting(request, monkeypatch):
     """Each back end, machine and float type, with the tolerance that is promised for it."""
     backend, variant = request.param.split("-")

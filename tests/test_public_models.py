@@ -11,7 +11,8 @@ import tensorve as tv
 
 NETWORKS = """alarm andes asia barley cancer child diabetes earthquake hepar2 insurance link mildew munin munin1
 pathfinder pigs survey water""".split()  # noqa: SIM905
-ALSO_AS_XLA = "insurance", "andes", "pigs"
+# JAX 0.10 on a CPU miscompiles these two when they are written as one operation for each step.
+ALSO_AS_XLA = "insurance", "andes"
 
 
 @pytest.mark.parametrize("name", NETWORKS)

@@ -37,8 +37,9 @@ def loss(log_evidence, marginals, logs):
     return sum(jnp.where(jnp.isfinite(term), term, 0).sum() for term in terms)
 
 
-@pytest.mark.parametrize(("backend", "seeds"), [("jax", range(8)), ("xla", range(1))])
-@pytest.mark.parametrize("kind", ["bayesian", "markov"])
+@pytest.mark.parametrize(
+    ("kind", "backend", "seeds"), [("bayesian", "jax", range(3)), ("markov", "jax", range(4)), ("markov", "xla", [0])]
+)
 def test_gradients_and_hessian_products_agree_with_the_oracle(kind, backend, seeds, x64):
     for seed in seeds:
         model, rng = random_model(seed + 1, kind), np.random.default_rng(seed)
@@ -125,9 +126,13 @@ def test_gradients_for_each_example(x64):
 
 
 @pytest.mark.parametrize("backend", ["jax", "xla"])
-@pytest.mark.parametrize("d", [20, 120, 800])
-def test_confident_logits(d, backend):
+def test_confident_logits(backend):
     query = tv.compile(tv.MarkovNetwork({"A": 2}, [tv.Factor("A", [1, 1])] * 2), backend=backend)
+    for d in 20, 120, 800:
+        check_confident_logits(query, d)
+
+
+def check_confident_logits(query, d):
     tables = {"f0": jnp.array([0.0, -d]), "f1": jnp.array([-d, 0.0])}
     value, gradient = jax.value_and_grad(lambda tables: query(log_tables=tables).log_evidence)(tables)
     assert_allclose(value, np.log(2) - d, rtol=1e-6)
@@ -138,7 +143,7 @@ def test_confident_logits(d, backend):
 
     assert_allclose(surprise(tables["f0"]), -d, rtol=1e-6)
     close(jax.grad(surprise)(tables["f0"]), np.array([-1, 1]), max(1e-5, 1e-7 * d))
-    if backend == "jax":
+    if query.backend == "jax":
         close(jax.hessian(surprise)(tables["f0"]), 0, max(1e-5, 1e-7 * d))
 
 

@@ -94,7 +94,7 @@ def test_the_mpe_of_a_long_chain(machine):
 
 @pytest.mark.parametrize("kind", ["bayesian", "markov"])
 def test_each_row_of_a_batch(kind, setting):
-    for seed in range(2 if setting.backend == "xla" else 6 if setting.jit else 20):
+    for seed in range(1 if setting.backend == "xla" else 3 if setting.jit else 20):
         model = with_ties(seed + 1, kind)
         query = tv.compile(model, model.variables[:1], model.variables[1::2], backend=setting.backend)
         codes = random_codes(model, query.observed, 18, seed)

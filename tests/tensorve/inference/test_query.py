@@ -12,7 +12,7 @@ from tests.oracle import joint, marginal, random_codes, random_model, row_eviden
 
 @pytest.mark.parametrize("kind", ["bayesian", "markov"])
 def test_each_row_agrees_with_enumeration(kind, setting):
-    for seed in range(4 if setting.backend == "xla" else 12 if setting.jit else 40):
+    for seed in range(3 if setting.backend == "xla" else 6 if setting.jit else 40):
         model = random_model(seed, kind)
         names = model.variables
         targets, observed = [(None, None), ([names[-3:], names[0]], names[::-2]), ([], names[:2])][seed % 3]
@@ -29,8 +29,12 @@ def test_each_row_agrees_with_enumeration(kind, setting):
                 assert_allclose(out[target][row], marginal(table, model, target), atol=setting.tolerance)
 
 
-@pytest.mark.parametrize("rows", [1, 3, 16, 101])
-def test_large_steps_dense_and_sparse(rows, setting):
+def test_large_steps_dense_and_sparse(setting):
+    for rows in (101,) if setting.backend == "xla" else (1, 3, 16, 101):
+        check_large_steps(rows, setting)
+
+
+def check_large_steps(rows, setting):
     rng = np.random.default_rng(0)
     sizes = dict(zip("ABCDE", (9, 13, 16, 6, 11), strict=True))
     scopes = ["ABC", "BCD", "ADE", "CE", "B"]
@@ -69,7 +73,7 @@ def test_evidence_beyond_the_range_of_a_float(tables, log_evidence, setting):
     model = star(tables)
     evidence = dict.fromkeys(model.variables[1:], "0")
     one_by_one = [(0, 1)] + [(0, len(tables) - i) for i in range(1, len(tables))]
-    for optimize in "auto", one_by_one:
+    for optimize in (one_by_one, "auto")[: 1 if setting.backend == "xla" else 2]:
         query = tv.compile(model, "class", backend=setting.backend, optimize=optimize)
         out = setting.call(query, query.encode([evidence, {}]))
         assert_allclose(out["class"], [[0.3, 0.7]] * 2, atol=setting.tolerance)

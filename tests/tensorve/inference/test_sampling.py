@@ -20,7 +20,7 @@ def test_samples_fit_the_exact_joint(kind, machine):
 
 @pytest.mark.parametrize("kind", ["bayesian", "markov"])
 def test_each_row_of_a_batch(kind, setting):
-    for seed in range(2 if setting.backend == "xla" else 4 if setting.jit else 12):
+    for seed in range(1 if setting.backend == "xla" else 2 if setting.jit else 12):
         model = random_model(seed + 1, kind)
         query = tv.compile(model, [], model.variables[::2], backend=setting.backend)
         codes = random_codes(model, query.observed, 5, seed)

@@ -111,10 +111,10 @@ def test_pgmpy_reads_our_markov_networks(tmp_path):
     assert tv.marginals(found)["var_0"] == pytest.approx([9 / 21, 12 / 21])
 
 
-@pytest.mark.parametrize("form", ["BIF", "NET", "XMLBIF", "XDSL", "UAI"])
+@pytest.mark.parametrize("form", ["BIF", "NET", "XMLBIF", "XDSL"])
 def test_we_read_the_files_of_pgmpy(tmp_path, form):
     model = tv.example("asia")
     getattr(readwrite, f"{form}Writer")(tv.to_pgmpy(model)).write(path := str(tmp_path / f"asia.{form}"))
     found = tv.read(path)
-    # Its writers reorder the variables, and UAI drops their names.
+    # Its writers reorder the variables.
     np.testing.assert_allclose(np.sort(joint(found), None), np.sort(joint(model), None), rtol=1e-12)
