@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from contract.errors import Error, ExpressionError, PathError, TooLargeError
+from tensorve.text import some
 
 __all__ = [
     "Error",
@@ -14,6 +15,7 @@ __all__ = [
     "ModelError",
     "PathError",
     "TooLargeError",
+    "UnknownKeyError",
     "suggest",
 ]
 
@@ -34,6 +36,14 @@ class ImpossibleEvidenceError(EvidenceError):
     """The evidence has probability exactly zero."""
 
 
+class UnknownKeyError(Error, KeyError):
+    """A result has nothing under the given key."""
+
+    def __str__(self) -> str:
+        # KeyError would show the message in quotes.
+        return str(self.args[0])
+
+
 class MissingPackageError(Error, ModuleNotFoundError):
     """An optional dependency is not installed. The message names what to install."""
 
@@ -50,5 +60,4 @@ def suggest(wrong: object, valid: Iterable[str]) -> str:
     hint = f"Did you mean {' or '.join(map(repr, close))}?" if close else ""
     if close and len(names) > 8:
         return hint
-    more = f" and {len(names) - 8} more" if len(names) > 8 else ""
-    return f"{hint} Expected one of {', '.join(map(repr, names[:8]))}{more}.".lstrip()
+    return f"{hint} Expected one of {some(names)}.".lstrip()

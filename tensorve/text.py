@@ -1,6 +1,6 @@
 """Users' names as plain text, for printed objects, drawings and notebooks."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 
 def plain(value: object, limit: int | None = None) -> str:
@@ -17,8 +17,24 @@ def plural(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def aligned(header: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str]:
-    """The lines of a table whose columns are aligned to the left."""
+def some(names: Sequence[object], most: int = 8) -> str:
+    """The first few in quotes, and how many more there are."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(repr, names[:most])) + more or "none"
+
+
+def aligned(
+    header: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    right: Collection[int] = (),
+    measure: Callable[[str], int] = len,
+) -> list[str]:
+    """The lines of a table. Columns in `right` are aligned to the right, and `measure` gives the width of a cell."""
     lines = [list(map(str, row)) for row in (header, *rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return ["  ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
+    widths = [max(map(measure, column)) for column in zip(*lines, strict=True)]
+
+    def padded(column: int, cell: str) -> str:
+        gap = " " * (widths[column] - measure(cell))
+        return gap + cell if column in right else cell + gap
+
+    return ["  ".join(map(padded, range(len(line)), line)).rstrip() for line in lines]

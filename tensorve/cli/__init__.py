@@ -1,5 +1,6 @@
 """The command line. Each module of `commands` holds one, called `command`."""
 
+import errno
 import importlib
 import os
 import signal
@@ -21,6 +22,8 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> None:
         try:
             super().invoke(ctx)
+            # Left to the interpreter's exit, a failure to write would be reported as a crash.
+            sys.stdout.flush()
         except KeyboardInterrupt:
             ctx.exit(128 + signal.SIGINT)
 
@@ -55,8 +58,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.exit(f"Error: {error}")
     except MemoryError:
         sys.exit("Error: The machine ran out of memory. Set a lower --memory-limit.")
-    except BrokenPipeError:
+    except OSError as error:
+        if error.errno not in (errno.EPIPE, errno.ENOSPC):
+            raise
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(1)
+        sys.exit(1 if error.errno == errno.EPIPE else f"Error: Cannot write the output: {error.strerror}.")
     finally:
         signal.signal(signal.SIGTERM, usual)

@@ -7,7 +7,7 @@ import click
 
 from tensorve.cli import options
 from tensorve.cli.display import report
-from tensorve.text import plural
+from tensorve.text import plural, some
 
 if TYPE_CHECKING:
     from tensorve.io.tables import TableReader
@@ -23,15 +23,12 @@ table = options.together(
     click.option("--encoding", default="utf-8", metavar="NAME", help="Of a text table, such as cp1252."),
 )
 
-_SHOWN = 8
-
 
 def report_reading(reader: "TableReader", used: Collection[int]) -> None:
     """Says what was not taken as evidence, so that a misspelt header does not go unnoticed."""
     taken = set(used)
     if others := [name for position, name in enumerate(reader.schema.names) if position not in taken]:
-        more = f" and {len(others) - _SHOWN:,} more" if len(others) > _SHOWN else ""
-        report(f"Columns that are not evidence: {', '.join(map(repr, others[:_SHOWN]))}{more}.")
+        report(f"Columns that are not evidence: {some(others)}.")
     if reader.title_lines:
         report(f"Skipped {plural(reader.title_lines, 'line')} above the header.")
     if reader.empty_rows:

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from tensorve.text import plain
+from tensorve.text import aligned, plain
 
 if TYPE_CHECKING:
     from tensorve.inference import Explanation
@@ -42,15 +42,9 @@ def _columns(text: str) -> int:
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], right: Sequence[int] = ()) -> None:
     """Columns in `right` are aligned to the right. No cell is ever cut short, and thousands of rows are quick."""
-    lines = [[printable(str(cell)) for cell in row] for row in (header, *rows)]
-    widths = [max(map(_columns, column)) for column in zip(*lines, strict=True)]
-
-    def joined(line: list[str]) -> str:
-        gaps = [" " * (width - _columns(cell)) for cell, width in zip(line, widths, strict=True)]
-        return "  ".join(gaps[i] + cell if i in right else cell + gaps[i] for i, cell in enumerate(line)).rstrip()
-
-    head = f"\x1b[1m{joined(lines[0])}\x1b[0m" if sys.stdout.isatty() else joined(lines[0])
-    print(head, *map(joined, lines[1:]), sep="\n")
+    head, *cells = ([printable(str(cell)) for cell in row] for row in (header, *rows))
+    first, *lines = aligned(head, cells, right, _columns)
+    print(f"\x1b[1m{first}\x1b[0m" if sys.stdout.isatty() else first, *lines, sep="\n")
 
 
 def report(message: str) -> None:

@@ -1,5 +1,6 @@
 """The arguments and options that several commands share, and how they are read."""
 
+import os
 import re
 from collections.abc import Callable, Sequence
 from functools import wraps
@@ -34,9 +35,20 @@ def model(command: Command) -> Command:
     @click.argument("model")
     @wraps(command)
     def loaded(model: str, do: Sequence[str] = (), **others: Any) -> None:
+        _keep_inputs(others.get("output"), model, others)
         command(model=load_model(model, do), **others)
 
     return loaded
+
+
+def _keep_inputs(output: Path | None, model: str, others: dict[str, Any]) -> None:
+    """A model may replace a model and a table a table, but no result may replace what it cannot stand for."""
+    inputs = [others.get(name) for name in ("evidence_file", "query_file", "optimize")]
+    if click.get_current_context().info_name not in ("convert", "fit"):
+        inputs.append(model)
+    for path in filter(None, inputs):
+        if output and os.path.isfile(output) and os.path.isfile(path) and os.path.samefile(output, path):
+            raise FormatError(f"The output {output} would replace the input {path}. Choose another name.")
 
 
 def evidence(command: Command) -> Command:
@@ -96,10 +108,12 @@ def output(description: str, *, required: bool = False) -> Callable[[Command], C
 
 
 def load_model(text: str, interventions: Sequence[str] | None = None) -> Model:
-    path = Path(text)
-    if not path.suffix and not path.exists() and text not in models.EXAMPLES:
+    if Path(text).suffix or os.path.isfile(text):
+        model = read(text)
+    elif text in models.EXAMPLES:
+        model = models.example(text)
+    else:
         raise FormatError(f"{text!r} is neither a file nor an example. {suggest(text, models.EXAMPLES)}")
-    model = models.example(text) if not path.suffix and not path.is_file() and text in models.EXAMPLES else read(path)
     settings = load_evidence(model, interventions)
     for name, label in settings.items():
         if isinstance(label, list):

@@ -11,8 +11,9 @@ from typing import Any, Literal, NamedTuple
 
 from contract.errors import PathError
 from contract.resources import readable_bytes, readable_count
-from tensorve.errors import suggest
+from tensorve.errors import UnknownKeyError, suggest
 from tensorve.inference.plans import Plan
+from tensorve.text import aligned
 
 Status = Literal["ok", "too large", "not run", "disagrees", "skipped", "failed"]
 
@@ -21,11 +22,6 @@ FIELDS = (
     *("run_time", "difference", "note"),
 )
 RANKINGS = ("operations", "peak_memory", "largest", "width", "run_time")
-
-
-class UnknownMethodError(PathError, KeyError):
-    def __str__(self) -> str:
-        return str(self.args[0])
 
 
 class Step(NamedTuple):
@@ -108,7 +104,7 @@ class Comparison:
             return self.rows[key]
         by_name = {row.method: row for row in self.rows}
         if key not in by_name:
-            raise UnknownMethodError(f"{key!r} is not among the methods compared. {suggest(key, by_name)}")
+            raise UnknownKeyError(f"{key!r} is not among the methods compared. {suggest(key, by_name)}")
         return by_name[key]
 
     @property
@@ -192,11 +188,7 @@ class Comparison:
 
     def __repr__(self) -> str:
         header, cells = self.table()
-        widths = [max(map(len, column)) for column in zip(header, *cells, strict=True)]
-        lines = [
-            "  ".join([name.ljust(widths[0]), *map(str.rjust, figures, widths[1:]), status]).rstrip()
-            for name, *figures, status in (header, *cells)
-        ]
+        lines = aligned(header, cells, right=range(1, len(header) - 1))
         notes = self.notes()
         return "\n".join([*lines, "", *notes] if notes else lines)
 

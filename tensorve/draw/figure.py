@@ -9,8 +9,9 @@ from matplotlib.font_manager import FontProperties, findfont, get_font
 from matplotlib.patches import FancyBboxPatch, PathPatch
 from matplotlib.path import Path
 from matplotlib.textpath import text_to_path
+from matplotlib.ticker import MaxNLocator
 
-__all__ = ["Drawing", "FancyBboxPatch", "Path", "PathPatch", "advance", "colormaps", "font", "render"]
+__all__ = ["Drawing", "FancyBboxPatch", "MaxNLocator", "Path", "PathPatch", "advance", "colormaps", "font", "render"]
 
 _DPI, _MOST_PIXELS, _LONGEST_SIDE = 150, 40e6, 30_000
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from tensorve.io import source
 from tensorve.model import BayesianNetwork, Factor, Model
+from tensorve.text import some
 
 # For a character class: what ends a line, drives a terminal or has no encoding.
 CONTROL = r"\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff"
@@ -51,9 +52,8 @@ def check_text(model: Model, form: str, forbidden: re.Pattern[str], rule: str, r
 def warn_of_ties(model: Model, holder: str) -> None:
     tied = [name for name, count in Counter(factor.name for factor in model.factors).items() if count > 1]
     if tied:
-        others = f" and {len(tied) - 1:,} more" if len(tied) > 1 else ""
         source.warn(
-            f"{holder} cannot tie tables, so each factor that shares {tied[0]!r}{others} gets its own copy. "
+            f"{holder} cannot tie tables, so each factor that shares {some(tied, 1)} gets its own copy. "
             "Queries give the same answers, but learning would fit the copies separately."
         )
 

@@ -1,6 +1,7 @@
 """Reading and writing a model in the format that a file's extension names."""
 
 import gzip
+import os
 from contextlib import nullcontext
 from importlib import import_module
 from pathlib import Path
@@ -8,7 +9,7 @@ from types import ModuleType
 
 from tensorve.errors import FormatError, ModelError
 from tensorve.io import source
-from tensorve.io.output import atomic_write
+from tensorve.io.output import atomic_write, check_output
 from tensorve.io.source import FilePath
 from tensorve.model import Model
 
@@ -78,7 +79,15 @@ def write(model: Model, path: FilePath) -> None:
         raise FormatError(f"Cannot write {path}: {error}") from None
 
 
+def check_writable(path: FilePath) -> None:
+    """Raises now what would stop `write` for any model."""
+    _format(path, WRITABLE, "written")
+    check_output(path)
+
+
 def _format(path: FilePath, extensions: tuple[str, ...], action: str) -> ModuleType:
+    if not isinstance(path, str | os.PathLike):
+        raise FormatError(f"Expected the path of a model file, not {type(path).__name__}. Its name gives the format.")
     extension = Path(Path(path).name.lower().removesuffix(".gz")).suffix
     if extension not in extensions:
         raise FormatError(

@@ -12,6 +12,7 @@ from tensorve.io.columns import column_names, describe_row, is_frame, read_colum
 from tensorve.io.source import quote
 from tensorve.model import Model
 from tensorve.model.evidence import match_label, variable_position
+from tensorve.text import some
 
 __all__ = ["CellError", "cell_code", "encode_columns", "encode_frame", "fold_name", "is_frame", "match_columns"]
 
@@ -111,8 +112,8 @@ def match_columns(model: Model, headers: Sequence[Any], variables: Sequence[str]
             )
     if wanted and not positions:
         raise EvidenceError(
-            f"No column matches a variable. The columns are {_some(headers)}, and the variables are "
-            f"{_some(variables)}. Rename the columns, or check how the header and the delimiter were read."
+            f"No column matches a variable. The columns are {some(headers, 6)}, and the variables are "
+            f"{some(variables, 6)}. Rename the columns, or check how the header and the delimiter were read."
         )
     return positions
 
@@ -168,8 +169,3 @@ def _translate(lookup: np.ndarray, indices: np.ndarray, out: np.ndarray) -> None
 def fold_name(name: object) -> str:
     """What a header and a variable's name must share to match."""
     return normalize("NFC", "".join(str(name).lstrip("\ufeff'").split())).casefold()
-
-
-def _some(names: Sequence[Any]) -> str:
-    more = f" and {len(names) - 6} more" if len(names) > 6 else ""
-    return ", ".join(map(repr, names[:6])) + more if len(names) else "none"

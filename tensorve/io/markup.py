@@ -80,6 +80,7 @@ class Document:
         parser, file, count, declared = self._parser, self.path, 0, 0
         path: list[Element | None] = [top]
         parts: list[str] = []
+        plain_keys: set[str] = set()
         plain = functools.cache(lambda name: name.rpartition("}")[2].lower())
 
         def stop(cause: str) -> NoReturn:
@@ -97,8 +98,9 @@ class Document:
             if parent is None or parent.tag in opaque:
                 path.append(None)
                 return
-            if attributes:
+            if not plain_keys.issuperset(attributes):
                 attributes = {plain(key): value for key, value in attributes.items()}
+                plain_keys.update(attributes)
             element = Element(plain(name), attributes, parser.CurrentLineNumber)
             if isinstance(parent.children, list):
                 parent.children.append(element)

@@ -11,14 +11,16 @@ from numpy.typing import ArrayLike
 
 from contract.errors import ExpressionError
 from contract.progress import Progress
-from tensorve.errors import ImpossibleEvidenceError, ModelError, suggest
+from tensorve.errors import ModelError, suggest
 from tensorve.inference.planning import Options, check_model
 from tensorve.learning.cases import read_cases
+from tensorve.learning.conflicts import LiftedZerosWarning, RuledOutError
 from tensorve.learning.counts import Counter, Tables, weighted_sum
 from tensorve.learning.start import without_symmetry, without_zeros
 from tensorve.model import BayesianNetwork, Factor, Model
 from tensorve.model.factor import freeze, real_array
 from tensorve.model.noisy import NoisyMax
+from tensorve.text import plural
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,11 +43,10 @@ class Fit:
     skipped: np.ndarray
 
     def __repr__(self) -> str:
-        count = len(self.log_likelihoods)
-        skipped = f", {_rows(len(self.skipped))} skipped" if len(self.skipped) else ""
+        skipped = f", {plural(len(self.skipped), 'row')} skipped" if len(self.skipped) else ""
         return (
             f"<Fit: log-likelihood {self.log_likelihoods[-1]:.6g}, {'' if self.converged else 'not '}converged after "
-            f"{count} iteration{'s' * (count != 1)}{skipped}>"
+            f"{plural(len(self.log_likelihoods), 'iteration')}{skipped}>"
         )
 
 
@@ -105,10 +106,10 @@ def fit(
             if len(ruled_out := counter.impossible_rows(widest)):
                 cases = cases.without(ruled_out)
                 if impossible == "raise" or next(cases.chunks(), None) is None:
-                    raise _refusal(ruled_out, keep_zeros, can_skip=impossible == "raise")
+                    raise RuledOutError(ruled_out, keep_zeros, impossible == "raise")
                 counter = Counter(cases, own, options)
             if counter.inferred and len(contrary := counter.impossible_rows(tables)):
-                _warn_of_lifting(contrary)
+                warnings.warn(LiftedZerosWarning(contrary), stacklevel=2)
                 tables = widest
             counts, likelihood = counter(tables, lambda _: None)
 
@@ -159,6 +160,12 @@ def _table_names(model: Model, names: Iterable[str], argument: str) -> list[str]
 def _pseudo_counts(model: Model, own: Tables, prior: Any, keep_zeros: bool) -> Tables:
     if isinstance(prior, Mapping):
         _table_names(model, prior, "prior")
+        for factor in model.factors:
+            if isinstance(factor, NoisyMax) and not prior.keys().isdisjoint([factor.name, *factor.parameters]):
+                raise ModelError(
+                    f"prior names the noisy factor {factor.name!r}, which is not learned. Leave it out, or fit "
+                    "model.written_out to learn its whole table."
+                )
     pseudo = {}
     for name, table in own.items():
         given, owner = (prior.get(name, 0), f" for {name!r}") if isinstance(prior, Mapping) else (prior, "")
@@ -182,28 +189,3 @@ def _check_options(max_iterations: Any, tolerance: Any, seed: Any, impossible: A
         raise ExpressionError(f"seed must be an integer of 0 or more, not {seed!r}.")
     if impossible not in ("raise", "skip"):
         raise ExpressionError(f"impossible must be 'raise' or 'skip', not {impossible!r}.")
-
-
-def _rows(count: int) -> str:
-    return f"{count:,} row{'s' * (count != 1)}"
-
-
-def _listed(rows: np.ndarray) -> str:
-    return f"{_rows(len(rows))} of the data ({', '.join(map(str, rows[:5]))}{', ...' * (len(rows) > 5)})"
-
-
-def _refusal(rows: np.ndarray, keep_zeros: bool, *, can_skip: bool) -> ImpossibleEvidenceError:
-    cause = "The fixed tables and kept zeros" if keep_zeros else "The fixed tables"
-    advice = ", or pass impossible='skip' to leave these rows out" if can_skip else ": no other row is left"
-    return ImpossibleEvidenceError(
-        f"{cause} give probability zero to {_listed(rows)}, whatever is learned. Correct the data or hold less "
-        f"fixed{advice}."
-    )
-
-
-def _warn_of_lifting(rows: np.ndarray) -> None:
-    warnings.warn(
-        f"The starting tables give probability zero to {_listed(rows)}, so the fit starts with their zeros lifted. "
-        "Pass keep_zeros=True if the zeros are part of the model.",
-        stacklevel=3,
-    )

@@ -74,7 +74,7 @@ class Factor:
     name: str | None
 
     def __init__(self, variables: str | Iterable[str], values: ArrayLike, name: str | None = None) -> None:
-        scope = _scope(variables)
+        scope = read_scope(variables)
         if name is not None and not isinstance(name, str):
             raise ModelError(f"The name of the factor over {scope} must be a string or None, not {name!r}.")
         table = freeze(values, f"the factor over {scope}")
@@ -259,7 +259,8 @@ def _result(variables: Iterable[str], values: np.ndarray, what: str) -> Factor:
     return Factor(tuple(variables), values)
 
 
-def _scope(variables: str | Iterable[str]) -> tuple[str, ...]:
+def read_scope(variables: str | Iterable[str]) -> tuple[str, ...]:
+    """Distinct names in a definite order, which a set does not have."""
     if isinstance(variables, str):
         return (str(variables),)
     if not isinstance(variables, tuple | list) and (

@@ -13,7 +13,7 @@ import numpy as np
 from tensorve.errors import ModelError, suggest
 from tensorve.model.factor import Factor, freeze
 from tensorve.model.noisy import NoisyMax
-from tensorve.model.rows import ROW_TOLERANCE, normalised, row_sums
+from tensorve.model.rows import ROW_TOLERANCE, normalised, row_sums, sound_tables
 from tensorve.text import plural
 
 States = Mapping[str, int | Iterable[Any]]
@@ -67,9 +67,11 @@ class Model:
         states: dict[str, Any] = {}
         kept, added = list(factors), []
 
-        def helper(size: int) -> str:
-            # No file format and no command line can spell such a name.
-            states[name := f"\0{len(states)}"] = size
+        def helper(child: str, number: int, size: int) -> str:
+            name = f"{child}~{number}"
+            while name in self.states or name in states:
+                name += "'"
+            states[name] = size
             return name
 
         for position, factor in enumerate(factors):
@@ -80,8 +82,8 @@ class Model:
 
     @property
     def decomposed(self) -> "Model":
-        """The same distribution with each noisy factor as a chain of small ones. Its helper variables and their
-        factors come after this model's own. With no noisy factor it is this model."""
+        """The same distribution with each noisy factor as a chain of small ones. Its helper variables, `Y~0`, `Y~1`,
+        ... for the child `Y`, and their factors come after this model's own. With no noisy factor it is this model."""
         return vars(self)["_decomposed"] or self
 
     @property
@@ -118,13 +120,15 @@ class Model:
         """Name every factor, and give those of one name the same array, which is validated once."""
         first: dict[str, tuple[Factor, np.ndarray]] = {}
         named: list[Factor] = []
+        plain = (factor.values for factor in factors if not isinstance(factor, NoisyMax))
+        sound = sound_tables(plain, conditional=isinstance(self, BayesianNetwork))
         for position, factor in enumerate(factors):
             name = self._default_name(position, factor) if factor.name is None else factor.name
             if isinstance(factor, NoisyMax):
                 named.append(factor.named(name))
                 continue
             if name not in first:
-                first[name] = factor, self._table(position, factor)
+                first[name] = factor, factor.values if id(factor.values) in sound else self._table(position, factor)
             owner, table = first[name]
             if (owner.name is None) != (factor.name is None):
                 explicit, default = (factor, owner) if owner.name is None else (owner, factor)
@@ -191,7 +195,8 @@ class Model:
     def __repr__(self) -> str:
         names = ", ".join(self.variables[:8]) + (", ..." if len(self.variables) > 8 else "")
         entries = sum(table.size for table in self.tables.values())
-        tied = f" sharing {plural(len(self.tables), 'table')}" if len(self.tables) < len(self.factors) else ""
+        distinct = len({factor.name for factor in self.factors})
+        tied = f" sharing {plural(distinct, 'table')}" if distinct < len(self.factors) else ""
         return (
             f"<{type(self).__name__}: {plural(len(self.variables), 'variable')} ({names}), "
             f"{plural(len(self.factors), 'factor')}{tied}, {plural(entries, 'value')}>"

@@ -1,7 +1,8 @@
 """Noisy-OR and noisy-max tables, which stay decomposed so that their cost is linear in the number of parents."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Sized
 from functools import cached_property, reduce
+from itertools import count
 from math import prod
 from typing import Any
 
@@ -11,8 +12,9 @@ from numpy.typing import ArrayLike
 from contract.errors import TooLargeError
 from contract.resources import readable_count
 from tensorve.errors import ModelError
-from tensorve.model.factor import Factor, freeze
+from tensorve.model.factor import Factor, freeze, read_scope
 from tensorve.model.rows import ROW_TOLERANCE, normalised, row_sums
+from tensorve.text import plural
 
 MAX_TABLE_CELLS = 1 << 26
 
@@ -35,16 +37,18 @@ class NoisyMax(Factor):
         off: str = "first",
         name: str | None = None,
     ) -> None:
-        scope = (variables,) if isinstance(variables, str) else tuple(variables)
-        for variable in scope:
-            Factor(variable, [0], name)
-        if not scope or len(set(scope)) < len(scope):
-            raise ModelError(f"A noisy table needs distinct variables, the parents and then the child; got {scope}.")
+        scope = read_scope(variables)
+        if not scope:
+            raise ModelError("A noisy table has no variables. List the parents and then the child.")
+        if name is not None and not isinstance(name, str):
+            raise ModelError(f"The name of the noisy table over {scope} must be a string or None, not {name!r}.")
         *parents, child = scope
         if off not in ("first", "last"):
             raise ModelError(
                 f"`off` says which state of {child!r} is the least severe: 'first' or 'last', not {off!r}."
             )
+        if not isinstance(effects, Sized):
+            raise ModelError(f"The effects on {child!r} must be a list of one table per parent, not {effects!r}.")
         if len(effects) != len(parents) or (leak is None and not parents):
             raise ModelError(f"{child!r} has {len(parents)} parents but {len(effects)} effects. Give one for each.")
         tables = [_rows(e, 2, f"the effect of {p!r} on {child!r}") for p, e in zip(parents, effects, strict=True)]
@@ -66,7 +70,7 @@ class NoisyMax(Factor):
         return NoisyMax, (self.variables, self.effects, self.leak, self.off, self.name)
 
     def __repr__(self) -> str:
-        return f"NoisyMax({self.variables[-1]!r}, {len(self.effects)} parents)"
+        return f"NoisyMax({self.variables[-1]!r}, {plural(len(self.effects), 'parent')})"
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -98,18 +102,19 @@ class NoisyMax(Factor):
         """The small tables by the names that `log_tables` knows them by."""
         return {f"{self.name}.leak": self.leak} | {f"{self.name}.effect{i}": e for i, e in enumerate(self.effects)}
 
-    def pieces(self, helper: Callable[[int], str]) -> list[Factor]:
+    def pieces(self, helper: Callable[[str, int, int], str]) -> list[Factor]:
         """Conditional tables with the same product, once the helpers are summed out. The last is that of the child.
 
-        `helper(states)` declares a new variable and returns its name.
+        `helper(child, number, states)` declares a new variable and returns its name.
         """
         (leak_name, leak), *effects = self.parameters.items()
         *parents, child = self.variables
         combine = freeze(self._most_severe(), "a noisy table")
-        so_far = helper(len(leak)) if parents else child
+        helpers = (helper(child, number, len(leak)) for number in count())
+        so_far = next(helpers) if parents else child
         pieces = [Factor(so_far, leak, leak_name)]
         for parent, (name, effect) in zip(parents, effects, strict=True):
-            own, worst = helper(len(leak)), child if parent == parents[-1] else helper(len(leak))
+            own, worst = next(helpers), child if parent == parents[-1] else next(helpers)
             pieces += [Factor((parent, own), effect, name), Factor((so_far, own, worst), combine, f"{self.name}.max")]
             so_far = worst
         return pieces
@@ -151,11 +156,12 @@ def noisy_or(variables: Iterable[str], strengths: ArrayLike, leak: float = 0.0, 
     A parent that is on switches the child on with its strength: one number for all, or one for each parent. `leak` is
     the probability that the child is on with no parent on.
     """
-    scope = (variables,) if isinstance(variables, str) else tuple(variables)
+    scope = read_scope(variables)
     chances = freeze(strengths, "the strengths of a noisy-OR")
     if chances.shape not in ((), (len(scope) - 1,)):
         raise ModelError(f"A noisy-OR of {len(scope) - 1} parents needs one strength or one each; got {chances.shape}.")
-    if not ((chances >= 0) & (chances <= 1)).all() or not 0 <= leak <= 1:
+    spontaneous = freeze(leak, "the leak of a noisy-OR")
+    if spontaneous.ndim or not all(0 <= p <= 1 for p in np.append(chances, spontaneous)):
         raise ModelError("The strengths and the leak of a noisy-OR are probabilities. Give numbers from 0 to 1.")
     effects = [[[1, 0], [1 - p, p]] for p in np.broadcast_to(chances, max(0, len(scope) - 1))]
-    return NoisyMax(scope, effects, [1 - leak, leak], "first", name)
+    return NoisyMax(scope, effects, [1 - spontaneous, spontaneous], "first", name)

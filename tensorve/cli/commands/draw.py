@@ -7,7 +7,7 @@ from contract.planning import HEURISTICS
 from tensorve import draw, graph
 from tensorve.cli import options
 from tensorve.cli.display import printable
-from tensorve.draw.files import file_kind
+from tensorve.draw.files import check_picture
 from tensorve.model import Model
 
 
@@ -37,7 +37,7 @@ def command(
     dpi: float | None,
 ) -> None:
     """Draw a network, its graph, or how it is solved."""
-    file_kind(output)
+    check_picture(output)
     solves = kind in ("network", "contraction")
     if not solves and (evidence or limits["optimize"] != "auto"):
         raise click.UsageError(f"--kind {kind} shows structure alone, and takes --order but no evidence or --optimize.")

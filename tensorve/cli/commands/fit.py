@@ -7,15 +7,12 @@ import click
 from tensorve.cli import cases, options
 from tensorve.cli.cases import report_reading
 from tensorve.cli.display import print_json, printable, report
-from tensorve.errors import EvidenceError, FormatError, ImpossibleEvidenceError, ModelError
+from tensorve.errors import EvidenceError, ImpossibleEvidenceError, ModelError
 from tensorve.io import write
-from tensorve.io.formats import WRITABLE
+from tensorve.io.formats import check_writable
 from tensorve.io.frames import fold_name, match_columns
-from tensorve.model import BayesianNetwork, Model
-from tensorve.text import plural
-
-_SHOWN = 8
-_AS_OPTIONS = {"impossible='skip'": "--skip-impossible", "keep_zeros=True": "--keep-zeros"}
+from tensorve.model import BayesianNetwork, Model, NoisyMax
+from tensorve.text import plural, some
 
 
 @click.command()
@@ -55,10 +52,11 @@ def command(
     """
     from tensorve.io.tables import open_table, read_cases
     from tensorve.learning import fit
+    from tensorve.learning.conflicts import LiftedZerosWarning, RuledOutError
 
     if not isinstance(model, BayesianNetwork):
         raise ModelError("This is a Markov network, whose tables do not follow from counts. Give a Bayesian one.")
-    _check_output(output)
+    check_writable(output)
     with open_table(table, model, delimiter=delimiter, encoding=encoding) as reader:
         codes, numbers = read_cases(reader, model, weights)
     if not len(codes):
@@ -67,17 +65,25 @@ def command(
     used = [i for i, name in enumerate(reader.schema.names) if weights and fold_name(name) == fold_name(weights)]
     report_reading(reader, [*positions.values(), *used])
     if hidden := [name for name in model.variables if name not in positions]:
-        more = f" and {len(hidden) - _SHOWN:,} more" if len(hidden) > _SHOWN else ""
-        report(f"Variables with no column, fitted as hidden: {', '.join(map(repr, hidden[:_SHOWN]))}{more}.")
+        report(f"Variables with no column, fitted as hidden: {some(hidden)}.")
+    if noisy := [factor.name for factor in model.factors if isinstance(factor, NoisyMax)]:
+        report(f"Noisy factors, which are not learned: {some(noisy)}. To learn whole tables, convert the model first.")
+
+    def located(rows: Any) -> str:
+        return f"{plural(len(rows), 'row')} ({'the first ' * (len(rows) > 1)}at {reader.locate(int(rows[0]))})"
+
+    def show(message: object, *_: Any, **__: Any) -> None:
+        if isinstance(message, LiftedZerosWarning):
+            message = message.worded(located(message.rows), "--keep-zeros")
+        report(f"Note: {message}")
 
     with warnings.catch_warnings():
-        warnings.simplefilter("always", UserWarning)
-        warnings.showwarning = lambda message, *_, **__: report(f"Warning: {_for_the_shell(message)}")
+        warnings.showwarning = show
         try:
             result = fit(model, codes, weights=numbers, impossible="skip" if skip_impossible else "raise", **settings)
-        except ImpossibleEvidenceError as error:
-            raise ImpossibleEvidenceError(_for_the_shell(error)) from None
-        write(result.model, output)
+        except RuledOutError as error:
+            raise ImpossibleEvidenceError(error.worded(located(error.rows), "--skip-impossible")) from None
+    write(result.model, output)
 
     history, skipped = [float(value) for value in result.log_likelihoods], len(result.skipped)
     if skipped:
@@ -92,18 +98,3 @@ def command(
     else:
         done = f"Fitted {plural(len(codes) - skipped, 'row')} in {plural(len(history), 'iteration')}"
         print(printable(f"{done}, to a log-likelihood of {history[-1]:.6f}. Wrote {output}."))
-
-
-def _check_output(path: Path) -> None:
-    """A long fit should not end in a mistake that could be seen at its start."""
-    if not path.name.lower().removesuffix(".gz").endswith(WRITABLE):
-        raise FormatError(f"{path}: the name gives no format that can be written. End it in {', '.join(WRITABLE)}.")
-    if not path.parent.is_dir():
-        raise FormatError(f"Cannot write {path}: there is no folder {path.parent}. Make it first.")
-
-
-def _for_the_shell(message: object) -> str:
-    text = str(message)
-    for argument, option in _AS_OPTIONS.items():
-        text = text.replace(argument, option)
-    return text.replace(" of the data (", " of the data (counting from 0 below the header: ")

@@ -1,5 +1,4 @@
 import json
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -7,11 +6,11 @@ import click
 
 from contract.errors import PathError
 from tensorve.cli import options
-from tensorve.cli.display import print_table, printable
+from tensorve.cli.display import print_table, printable, report
 from tensorve.comparison import DEFAULT_METHODS, compare_paths
-from tensorve.comparison.plotting import check_plot
 from tensorve.errors import FormatError
 from tensorve.inference import Plan
+from tensorve.io.output import check_output
 from tensorve.model import Model
 
 _FIGURES = {"operations": "operations", "memory": "peak_memory", "time": "run_time"}
@@ -58,11 +57,12 @@ def command(
         raise click.UsageError("Give --json or --csv, not both.")
     if save is not None and save.suffix.lower() != ".json":
         raise FormatError(f"{save}: --optimize knows a plan by its extension. End the name in .json.")
-    for file in save, plot:
-        if file is not None and not file.parent.is_dir():
-            raise FormatError(f"Cannot write {file}: there is no folder {file.parent}. Make it first.")
+    if save is not None:
+        check_output(save)
     if plot is not None:
-        check_plot(plot)
+        from tensorve.draw.files import check_picture
+
+        check_picture(plot)
     methods: dict[str, Any] = {
         name: Plan.load(name, model) if name.lower().endswith(".json") else name for name in method or DEFAULT_METHODS
     }
@@ -83,7 +83,7 @@ def command(
         assert best.plan is not None
         best.plan.save(save)
         caveat = " It is over the limits too." if best.status == "too large" else ""
-        print(printable(f"Saved the plan of {best.method}, the best by {best_by}, in {save}.{caveat}"), file=sys.stderr)
+        report(f"Saved the plan of {best.method}, the best by {best_by}, in {save}.{caveat}")
     if any(row.status == "disagrees" for row in comparison):
         raise PathError("The plans gave different answers. Please report this as a bug, with the model.")
 

@@ -20,6 +20,7 @@ from tensorve.io.source import quote
 from tensorve.io.tables.base import Format, TableReader
 from tensorve.io.tables.header import find_header
 from tensorve.model import Model
+from tensorve.text import plural
 
 MAX_ROW_BYTES = 1 << 20
 _MOST_BLOCKS = 16
@@ -169,8 +170,8 @@ class DelimitedReader(TableReader):
             for line, cells in self._records():
                 if len(cells) != expected:
                     raise FormatError(
-                        f"{self.path}, line {line}: {quote(delimiter.join(cells))} has {len(cells)} "
-                        f"cell{'s' * (len(cells) != 1)}, but the header on line {self._header.start + 1} has "
+                        f"{self.path}, line {line}: {quote(delimiter.join(cells))} has "
+                        f"{plural(len(cells), 'cell')}, but the header on line {self._header.start + 1} has "
                         f"{expected}. Give each row one cell per column, put quotes around any cell that holds "
                         f"{delimiter!r}, and remove notes and totals."
                     )

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -30,13 +29,13 @@ def open_table(
     The header of a text file is the line that names the most variables of `model`, which also tells the delimiter.
     """
     name = os.fspath(path)
-    if Path(name).is_dir():
+    if os.path.isdir(name):
         raise FormatError(f"{name} is a folder. Give one file; a partitioned data set is scored a part at a time.")
     form = format_of(name)
-    if not Path(name).is_file():
+    if not os.path.isfile(name):
         cause = (
             "is not a regular file. Save its content to one"
-            if Path(name).exists()
+            if os.path.exists(name)
             else "does not exist. Check the path"
         )
         raise FormatError(f"{name} {cause}.")

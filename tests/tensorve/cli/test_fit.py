@@ -35,6 +35,7 @@ def test_rows_against_the_zeros_warn_stop_or_are_left_out(cli, folder):
     arguments = "fit", "asia", "contrary.csv", "-o", "fitted.bif", "--max-iterations", 2
     code, _, err = cli(*arguments, "--keep-zeros")
     assert code == 1 and "--skip-impossible" in err and not (folder / "fitted.bif").exists()
+    assert "contrary.csv, line 4" in err
     code, out, err = cli(*arguments, "--keep-zeros", "--skip-impossible")
     assert code == 0 and "Fitted 2 rows" in out and "contrary.csv, line 4" in err and "hidden: 'asia'" in err
     code, out, err = cli(*arguments)

@@ -75,3 +75,12 @@ def test_information_and_sensitivity(cli):
     given = "sensitivity", "asia", "-t", "lung=yes", "-e", "smoke=yes", "-k", 2
     assert {entry["table"] for entry in json.loads(cli(*given, "--json").out)["entries"]} == {"lung"}
     assert "+1.000000  0.100000  lung   smoke=yes, lung=yes" in cli(*given).out
+
+
+def test_a_result_never_replaces_the_model_or_a_folder(cli, tmp_path):
+    path, text = tmp_path / "one.uai", "MARKOV 1 2 1 1 0 2 1 3"
+    path.write_text(text)
+    code, _, err = cli("solve", path, "-o", path)
+    assert code == 1 and "would replace the input" in err and path.read_text() == text
+    assert "it is a folder" in cli("solve", path, "-o", tmp_path).err
+    assert cli("convert", path, path).code == 0

@@ -159,6 +159,6 @@ def test_the_plot_has_a_line_for_each_plan(tmp_path):
 
 
 def test_plotting_names_the_extra(monkeypatch):
-    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    monkeypatch.setitem(sys.modules, "tensorve.draw.figure", None)
     with pytest.raises(tv.Error, match=r"tensorve\[plot\]"):
         tv.compare_paths(ASIA, "greedy").plot()

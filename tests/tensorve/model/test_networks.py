@@ -148,3 +148,10 @@ def test_factors_of_one_name_hold_one_array():
 def test_bad_ties_are_refused(factors, message):
     with pytest.raises(tv.ModelError, match=message):
         tv.MarkovNetwork({"A": 2}, factors)
+
+
+def test_among_many_small_tables_only_the_rounded_one_is_divided():
+    factors = [tv.Factor(name, [0.499, 0.499] if name == "C" else [0.25, 0.75]) for name in "ABCD"]
+    model = tv.BayesianNetwork(dict.fromkeys("ABCD", 2), factors)
+    assert [model.tables[f.variables[0]] is f.values for f in factors] == [True, True, False, True]
+    assert model.tables["C"].tolist() == [0.5, 0.5]

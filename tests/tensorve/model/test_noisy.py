@@ -103,3 +103,15 @@ def test_the_small_tables_are_parameters():
 def test_bad_input(build, message):
     with pytest.raises(tv.ModelError, match=message):
         build()
+
+
+def test_helpers_are_named_after_the_child_and_avoid_the_models_names():
+    model = tv.BayesianNetwork({"Y~0": 2, "Y": 2}, [tv.Factor("Y~0", [0.5, 0.5]), tv.noisy_or(("Y~0", "Y"), 0.2)])
+    assert model.decomposed.variables == ("Y~0", "Y", "Y~0'", "Y~1")
+    assert tv.marginals(model, "Y")["Y"] == pytest.approx([0.9, 0.1])
+
+
+@pytest.mark.parametrize("arguments", [({"A", "Y"}, 0.1), (None, 0.1), (("A", "Y"), 0.1, "0.1")], ids=range(3))
+def test_a_noisy_or_refuses_unordered_variables_and_text(arguments):
+    with pytest.raises(tv.ModelError):
+        tv.noisy_or(*arguments)
