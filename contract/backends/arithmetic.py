@@ -112,11 +112,25 @@ class Wide(Linear):
         self.zero = (0.0, float(np.finfo(dtype).min) / 8)
 
     def _normal(self, m: Array, e: Array) -> Number:
-        m, more = self.xp.frexp(m)
+        m, more = np.frexp(m) if self.xp is np else self._split_bits(m)
         return m, self.xp.where(m == 0, self.zero[1], self.xp.maximum(e + more.astype(m.dtype), self.zero[1] / 2))
 
+    def _split_bits(self, x: Array) -> tuple[Array, Array]:
+        """`frexp` in fewer operations than JAX compiles for it; a subnormal number counts as zero."""
+        info, bits = np.finfo(self.dtype), x.view(f"i{self.dtype.itemsize}")
+        field, special = (bits >> info.nmant) & (2 * info.maxexp - 1), 2 * info.maxexp - 1
+        e = self.xp.where(field == special, 0, field + info.minexp)
+        return self.xp.where(field == 0, 0, (bits - (e << info.nmant)).view(self.dtype)), e
+
+    def _power(self, e: Array) -> Array:
+        """2 ** e from its bits, or zero below the normal numbers. JAX's `ldexp` calls `pow`, and compiles slowly."""
+        info = np.finfo(self.dtype)
+        field = self.xp.clip(e + (1 - info.minexp), 0, 2 * info.maxexp - 2).astype(f"i{self.dtype.itemsize}")
+        return (field << info.nmant).view(self.dtype)
+
     def _shift(self, m: Array, by: Array) -> Array:
-        return self.xp.ldexp(m, self.xp.clip(by, -2200, 2200).astype(np.int32))
+        """`m * 2 ** by`, where JAX needs the power itself to be in range."""
+        return np.ldexp(m, np.clip(by, -2200, 2200).astype(np.int32)) if self.xp is np else m * self._power(by)
 
     def constant(self, values: np.ndarray) -> Number:
         m, e = np.frexp(values)
@@ -134,7 +148,11 @@ class Wide(Linear):
         return self._normal(values, 0)
 
     def to_real(self, a: Number) -> Array:
-        return self._shift(*a)
+        if self.xp is np:
+            return self._shift(*a)
+        # The power alone may be out of range where the product is not.
+        half = self.xp.floor(a[1] / 2)
+        return self._shift(self._shift(a[0], half), a[1] - half)
 
     def to_log(self, a: Number) -> Array:
         return self.xp.log(a[0]) + a[1] * LN2

@@ -1,13 +1,13 @@
 """Runs a stage as XLA operations, for accelerators and for export.
 
-The whole stage is one `scan` over a buffer of shape (cells, rows). A turn is either a fixed-size piece of the tape or
+The whole stage is one loop over a buffer of shape (cells, rows). A turn is either a fixed-size piece of the tape or
 one large step, so XLA compiles one body for the tape and one for each distinct shape of large step, however many
 steps there are.
 """
 
 from collections import Counter
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import jax
@@ -36,6 +36,7 @@ _CHUNK_CELLS = 1 << 29
 
 State = tuple[Number, Any]
 """The buffer, and each row's smallest positive value so far."""
+Body = Callable[[State, Any], State]
 
 
 class _Pieces(NamedTuple):
@@ -128,7 +129,7 @@ def _prepare(stage: Stage, rows: int) -> _Turns:
         for i in instructions:
             shape = i._replace(out=0, x=0, y=0, base=min(i.base, 0), checked=True)
             table.append((level, 1 + shapes.setdefault(shape, len(shapes)), i.out, i.x, i.y, i.base, i.checked))
-    table.sort(key=lambda row: row[0])
+    table.sort(key=lambda row: row[:2])
     return _Turns(size, pieces, list(shapes), np.array(table, np.int32).reshape(-1, 7)[:, 1:])
 
 
@@ -174,6 +175,26 @@ def _run_whole(arithmetic: Arithmetic, handed: Number, shape: Instruction, state
     return buffer, _least(arithmetic, smallest, result, checked != 0)
 
 
+def _take_turns(bodies: list[Body], table: np.ndarray, state: State) -> State:
+    """Each body has a loop of its own, which runs while the next turn is one of its kind.
+
+    XLA updates a buffer in place through nested loops, but copies all of it in each branch of a `switch`.
+    """
+    kinds = np.unique(table[:, 0]).tolist()
+    if len(kinds) == 1:
+        return lax.scan(lambda state, turn: (bodies[kinds[0]](state, turn), None), state, table)[0]
+    turns = jnp.asarray(np.pad(table, ((0, 1), (0, 0)), constant_values=NONE))
+
+    def while_of_kind(carry: tuple[Any, State], kind: int) -> tuple[Any, State]:
+        return lax.while_loop(
+            lambda carry: turns[carry[0], 0] == kind,
+            lambda carry: (carry[0] + 1, bodies[kind](carry[1], turns[carry[0]])),
+            carry,
+        )
+
+    return lax.while_loop(lambda carry: carry[0] < len(table), partial(reduce, while_of_kind, kinds), (0, state))[1]
+
+
 class XlaMachine:
     def run(
         self, arithmetic: Arithmetic, stage: Stage, codes: Any, inputs: Number, handed: Number, noise: Any = None
@@ -192,14 +213,11 @@ class XlaMachine:
 
         state = tuple(map(start, inputs, arithmetic.zero, arithmetic.one)), jnp.ones(rows, dtype)
         handed = tuple(part.T if part.size else jnp.zeros((1, 1), dtype) for part in handed)
-        bodies: list[Callable[[State, Any], State]] = [
+        bodies: list[Body] = [
             partial(_run_piece, arithmetic, handed, _Pieces(*map(jnp.asarray, turns.pieces))),
             *(partial(_run_whole, arithmetic, handed, shape) for shape in turns.shapes),
         ]
-        if len(turns.table):
-            state, _ = lax.scan(
-                lambda state, turn: (lax.switch(turn[0], bodies, state, turn), None), state, turns.table
-            )
+        state = _take_turns(bodies, turns.table, state)
         outputs = stage.by_level.output_cells()
         states = _follow(arithmetic, stage, state[0], handed, noise) if stage.trace else None
         return Outcome(tuple(part[outputs].T for part in state[0]), state[1], states)
