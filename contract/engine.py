@@ -105,6 +105,9 @@ class Engine:
     def program(self, form: Form, dtype: Any = np.float64) -> Program:
         return self._built(form, dtype)[0]
 
+    # JAX's caches hold a callable parameter of a primitive weakly, and keep any other alive with all its buffers.
+    __call__ = program
+
     def footprint(self, form: Form, dtype: Any = np.float64) -> Footprint:
         return self._built(form, dtype)[1]
 

@@ -30,7 +30,9 @@ def collector_paused() -> Iterator[None]:
     """Planning makes millions of small objects and no cycles. Python's collector would walk them again and again,
     which makes the time grow faster than the model."""
     enabled = gc.isenabled()
-    gc.disable()
+    # A thread that found it off must not switch it off again, for the first may have switched it on since.
+    if enabled:
+        gc.disable()
     try:
         yield
     finally:

@@ -44,8 +44,11 @@ def log_sum_exp(backend: Backend, logs: Array) -> Array:
     xp, fold = backend.xp, FirstAxis(backend.xp)
     top = fold.max(backend.constant(logs))
     empty = top == -np.inf
-    total = fold.sum(xp.exp(logs - xp.where(empty, 0, top)))
-    return top + xp.log(xp.where(empty, 1, total))
+    shifted = logs - xp.where(empty, 0, top)
+    # The largest term is kept apart from the rest, so that a result near zero keeps its digits.
+    largest = shifted == 0
+    rest = fold.sum(xp.where(largest, xp.expm1(shifted), xp.exp(shifted))) + (fold.sum(largest.astype(top.dtype)) - 1)
+    return top + xp.log1p(xp.where(empty, 0, rest))
 
 
 def evaluate(engine: Engine, backend: Backend, codes: Array, shared: Array, rows: Array) -> Value:

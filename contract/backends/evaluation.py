@@ -16,7 +16,18 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from contract.backends.arithmetic import LN2_HIGH, LN2_LOW, Arithmetic, Array, FirstAxis, Linear, MaxPlus, Number, Wide
+from contract.backends.arithmetic import (
+    LN2,
+    LN2_HIGH,
+    LN2_LOW,
+    Arithmetic,
+    Array,
+    FirstAxis,
+    Linear,
+    MaxPlus,
+    Number,
+    Wide,
+)
 from contract.program import Form, Network, Port, Program
 from contract.program.stage import Stage
 from contract.semirings import Semiring
@@ -213,7 +224,7 @@ class Evaluation:
             wide = Wide(xp, arithmetic.dtype)
             mantissa, more = wide.product(columns if isinstance(arithmetic, Wide) else wide.from_real(columns[0]))
             exponent, part = exponent + xp.where(mantissa == 0, 0, more - 1), xp.log(2 * mantissa)
-        whole = (exponent * LN2_HIGH + part).round()
+        whole = (exponent * LN2 + part).round()
         rest = (exponent * LN2_HIGH - whole) + exponent * LN2_LOW + part
         whole = whole + shift
         if xp is np and np.isfinite(whole).all():

@@ -124,11 +124,17 @@ class _Call:
     def run(self) -> None:
         others = [threading.Thread(target=self.work, args=(i,)) for i in range(1, self.split.threads)]
         with self.progress:
-            for thread in others:
-                thread.start()
-            self.work(0)
-            for thread in others:
-                thread.join()
+            try:
+                for thread in others:
+                    thread.start()
+                self.work(0)
+                for thread in others:
+                    thread.join()
+            except BaseException as error:
+                # The others write to memory that the caller may free, so they must stop before it returns.
+                self.failure = error
+                for thread in filter(threading.Thread.is_alive, others):
+                    thread.join()
         if self.failure:
             raise self.failure
         for i in self.totals[0]:

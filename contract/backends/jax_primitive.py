@@ -162,8 +162,11 @@ def _value_tangents(semiring: Semiring, derivative: Any, at: Arguments, moved: G
         # Transposed, these selections drop the cotangents of impossible rows and of zeros, NaN or not.
         tangents[1] = jnp.where(part > -np.inf, derivative(at, moved, (Port.WEIGHT,))[0][:, 0], 0)
         if packed.shape[1]:
-            scaled = at._replace(scale=jnp.where(packed < 0, -packed, 0))
-            tangents[2] = jnp.where(abs(packed) > 0, derivative(scaled, moved, (Port.TARGETS,))[0], 0)
+            # The scale must cancel the posterior, which a logarithm that is rounded by more than one cannot do: the
+            # tangent could overflow, and spread NaN. Such a state is masked, and is treated as a zero.
+            live = (packed != 0) & (packed > -4 / jnp.finfo(packed.dtype).eps)
+            scaled = at._replace(scale=jnp.where(live & (packed < 0), -packed, 0))
+            tangents[2] = jnp.where(live, derivative(scaled, moved, (Port.TARGETS,))[0], 0)
     return tangents
 
 

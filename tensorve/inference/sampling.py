@@ -19,6 +19,8 @@ from tensorve.inference.question import Question, ask
 from tensorve.model import Model
 
 _CHUNK_CELLS, _FEWEST_DRAWS, _CHUNKS_AHEAD = 1 << 17, 256, 16
+_BYTES_PER_DRAWN_CELL = 24
+"""Its noise and its state, and a copy of each."""
 
 
 def whole_number(name: str, value: Any) -> int:
@@ -67,6 +69,8 @@ def sample_chunks(question: Question, n: int, random: np.random.Generator) -> It
     columns, sliced = noise_columns(engine), bool(engine.network.tree.sliced)
     # Each chunk of a sliced network costs a pass over all its slices, so its chunks are longer.
     size = max(_FEWEST_DRAWS, _CHUNK_CELLS * (128 if sliced else 1) // max(1, columns))
+    room = engine.memory_limit // (4 * _BYTES_PER_DRAWN_CELL * max(1, columns))
+    size = max(1, min(size, room))
     entropy, starts = random.integers(2**63, size=2).tolist(), range(0, max(n, 1), size)
     expect_draws(engine, n)
 
@@ -77,9 +81,10 @@ def sample_chunks(question: Question, n: int, random: np.random.Generator) -> It
 
     # The first chunk runs alone, since it also computes the tables that all the others read.
     yield draw(0)
-    threads = 1 if sliced else cores()
+    ahead = max(1, min(_CHUNKS_AHEAD * cores(), room // size))
+    threads = 1 if sliced else min(cores(), ahead)
     with ThreadPoolExecutor(threads) as pool, Progress("Samples", len(starts)) as progress:
-        for first in range(1, len(starts), _CHUNKS_AHEAD * threads):
-            for chunk in pool.map(draw, starts[first : first + _CHUNKS_AHEAD * threads]):
+        for first in range(1, len(starts), ahead):
+            for chunk in pool.map(draw, starts[first : first + ahead]):
                 yield chunk
                 progress.advance()

@@ -64,7 +64,8 @@ class Specialisation:
         else:
             if xp is not np:
                 # Nothing can be raised while tracing. The code -2 allows no state, which makes its row impossible.
-                valid = (codes < self.sizes) & (codes >= (0 if codes.dtype.kind == "u" else -1))
+                unsigned = codes.dtype.kind == "u"
+                valid = codes < self.sizes.astype(np.uint32) if unsigned else (codes < self.sizes) & (codes >= -1)
                 codes, in_range = xp.where(valid, codes.astype(np.int32), -2), valid.all(axis=-1)
             if codes.shape[:-1] != batch:
                 codes = xp.broadcast_to(codes, (*batch, len(self.sizes)))
