@@ -104,7 +104,7 @@ class _Contraction:
             return xp.full(self.shape, 0 if self.semiring is Semiring.SUM else -np.inf, backend.dtype)
         flat = [_diagonal(arrays[i], self.expression.inputs[i]).astype(backend.dtype).ravel() for i in self.order]
         nothing = np.zeros((1, 0), np.int32)
-        shared = xp.concatenate([*flat, xp.zeros(0, backend.dtype)])
+        shared = backend.join(flat) if flat else xp.zeros(0, backend.dtype)
         inner = Backend() if xp is np else backend
         whole, part, (targets,) = evaluate(self.engine, inner, nothing, shared, nothing.astype(backend.dtype))
         if self.semiring is not Semiring.SUM:

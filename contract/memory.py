@@ -6,7 +6,7 @@ from contract.program import Program
 from contract.program.patterns import Dense, Terms
 from contract.program.stage import Stage
 
-_BYTES_PER_OPERATION = 1000
+_BYTES_PER_OPERATION = 1500
 """The Python objects that describe one operation, from the tree's node to a machine's instruction."""
 _BYTES_PER_TERM = 20
 _COPIES_OF_PORTS = 4

@@ -8,6 +8,7 @@ import pytest
 
 from contract.backends import host
 from tensorve.cli import main
+from tensorve.inference import with_jax  # noqa: F401  Tests map over results of the NumPy back end too.
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,7 @@
 """What the code around a network needs of an array library, and NumPy's version of it."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from math import prod
 from typing import Any
 
@@ -46,6 +46,10 @@ class Backend:
         """Row by row, how many of `ascending` are at most each of `values`."""
         found = [np.searchsorted(*pair, side="right") for pair in zip(ascending, values, strict=True)]
         return np.array(found, np.intp).reshape(values.shape)
+
+    def join(self, arrays: Sequence[Array]) -> Array:
+        """Along the last axis."""
+        return arrays[0] if len(arrays) == 1 else self.xp.concatenate(arrays, axis=-1)
 
     def constant(self, x: Array) -> Array:
         """x, with no derivative."""

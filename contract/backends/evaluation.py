@@ -195,6 +195,8 @@ class Evaluation:
             if not self.logarithmic:
                 numbers.append(arithmetic.from_real(logs.astype(arithmetic.dtype)))
                 continue
+            if logs.dtype != arithmetic.dtype and (runs := self.program.network.conditional_runs[port]):
+                logs = _renormalised(logs, runs)
             if xp is not np or not -_MILD < logs.min() <= logs.max() < _MILD:
                 logs, tops = _centred(xp, self.program.network, port, logs.astype(arithmetic.dtype))
                 shift += tops
@@ -245,6 +247,15 @@ class Evaluation:
         if small.any():
             values[small] = self.arithmetic.to_log(tuple(part[small] for part in targets))
         return values
+
+
+def _renormalised(logs: np.ndarray, runs: list[tuple[slice, int]]) -> np.ndarray:
+    """In float64. Rows that were normalised in float32 miss one by 1e-7, which each use of a table adds to log Z."""
+    logs = logs.astype(np.float64)
+    for cells, length in runs:
+        table = logs[:, cells].reshape(-1, length)
+        logs[:, cells] = (table - np.log(np.exp(table).sum(axis=1, keepdims=True))).reshape(len(logs), -1)
+    return logs
 
 
 def _centred(xp: Any, network: Network, port: Port, logs: Array) -> tuple[Array, Array]:

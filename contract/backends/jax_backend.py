@@ -1,6 +1,6 @@
 """JAX's version of `Backend`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from functools import partial
 from typing import Any
@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from contract.backends import joining
 from contract.backends.arithmetic import Array, Number
 from contract.backends.base import Backend, is_traced
 from contract.backends.devices import spread
@@ -19,6 +20,8 @@ from contract.engine import Engine
 from contract.program import Form
 
 __all__ = ["HostBackend", "JaxBackend", "default_float", "default_memory_limit", "usual_promotion"]
+
+_MANY_ARRAYS = 16
 
 
 class JaxBackend(Backend):
@@ -44,6 +47,12 @@ class JaxBackend(Backend):
 
     def search(self, ascending: Array, values: Array) -> Array:
         return jax.vmap(partial(jnp.searchsorted, side="right"))(ascending, values)
+
+    def join(self, arrays: Sequence[Array]) -> Array:
+        alone = self.mesh is None and jax.sharding.get_abstract_mesh().empty
+        if len(arrays) < _MANY_ARRAYS or self.portable or not alone:
+            return super().join(arrays)
+        return joining.join(arrays)
 
     def constant(self, x: Array) -> Array:
         return lax.stop_gradient(x)

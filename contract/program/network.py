@@ -7,9 +7,10 @@ logarithms, so that derivative is a posterior; in the sum semiring it is Z itsel
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property
+from itertools import groupby
 from math import frexp
 from typing import NamedTuple
 
@@ -86,6 +87,8 @@ class Network:
     blocks: Mapping[Port, tuple[int, ...]]
     """The number of cells in each block of `CODES`, `SHARED`, `ROWS` and `TARGETS`."""
     constants: tuple[np.ndarray, ...] = ()
+    conditional: Mapping[Source, int] = field(default_factory=dict)
+    """The argument blocks whose rows, of the given length, are known to sum to one."""
     traced: bool = False
     """Whether the result is a state for each label instead of the targets: the best assignment in the max semiring,
     and a random one in the log semiring."""
@@ -109,6 +112,18 @@ class Network:
         uses = Counter(self.sources)
         counts = {port: len(self.constants) if port is Port.CONSTANT else len(self.sizes(port)) for port in Port}
         return {port: np.array([uses[Source(port, i)] for i in range(n)], np.int64) for port, n in counts.items()}
+
+    @cached_property
+    def conditional_runs(self) -> dict[Port, list[tuple[slice, int]]]:
+        """The cells of each run of `conditional` blocks with one length of row, and that length."""
+        runs: dict[Port, list[tuple[slice, int]]] = {}
+        for port in Port.SHARED, Port.ROWS:
+            runs[port], start, blocks = [], 0, enumerate(self.sizes(port))
+            for length, run in groupby(blocks, lambda block, port=port: self.conditional.get(Source(port, block[0]))):  # type: ignore[misc]
+                stop = start + sum(size for _, size in run)
+                runs[port] += [(slice(start, stop), length)] if length else []
+                start = stop
+        return runs
 
     @cached_property
     def magnitudes(self) -> list[tuple[int, int]]:

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from contract.assignment import noise_columns
 from contract.backends.base import Backend
+from contract.engine import positive_limit
 from contract.progress import Progress
 from contract.semirings import Semiring
 from contract.value import evaluate
@@ -37,7 +38,9 @@ def top_k(
     """The k most probable assignments of all variables, best first. Those of probability zero are left out."""
     check_model(model)
     k, variables = whole_number("k", k), range(len(model.variables))
-    options = Options(optimize, memory_limit, max_operations)
+    # Two programs are held at once.
+    half = None if memory_limit is None else max(1, positive_limit("memory_limit", memory_limit, 1) // 2)
+    options = Options(optimize, half, max_operations)
     question = ask(model, [(v,) for v in variables], evidence, likelihoods, options, maximise=True, runs=7 * k)
     tracer, bounder = (question.engine(Semiring.MAX, traced=t, masked=True, reused=k > 20) for t in (True, False))
     free = np.array([v for v in variables if question.skeleton.tree.sizes[v] > 1], np.intp)

@@ -170,7 +170,7 @@ def port_array(backend: Backend, pairs: Sequence[tuple[Given, Array]], batch: tu
     xp, rows, pieces = backend.xp, prod(batch), []
     for child_states, group in groupby(pairs, lambda pair: pair[0].child_states):
         flat = [xp.broadcast_to(a, batch + given.shape).reshape(rows, prod(given.shape)) for given, a in group]
-        piece = flat[0] if len(flat) == 1 else xp.concatenate(flat, axis=1)
+        piece = backend.join(flat)
         if child_states:
             table = piece.astype(np.float64 if xp is np else backend.dtype).reshape(-1, child_states).T
             # Centred first, so that a large common offset costs no digits.

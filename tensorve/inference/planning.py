@@ -151,16 +151,21 @@ class Assembly:
         self.model, self.skeleton, self.options = model, skeleton, options
         self._constants: dict[int, tuple[Source, np.ndarray]] = {}
         self._blocks: dict[Port, list[int]] = {}
+        self._conditional: dict[Source, int] = {}
         self._vectors: list[tuple[Scope, Source]] = []
 
     def constant(self, table: np.ndarray) -> Source:
         """Tied factors hold the same array, and so get the same source."""
         return self._constants.setdefault(id(table), (Source(Port.CONSTANT, len(self._constants)), table))[0]
 
-    def block(self, port: Port, cells: int) -> Source:
+    def block(self, port: Port, cells: int, child_states: int = 0) -> Source:
+        """`child_states` is given for a conditional table."""
         blocks = self._blocks.setdefault(port, [])
         blocks.append(cells)
-        return Source(port, len(blocks) - 1)
+        source = Source(port, len(blocks) - 1)
+        if child_states:
+            self._conditional[source] = child_states
+        return source
 
     def vector(self, variable: int, source: Source) -> None:
         self._vectors.append(((variable,), source))
@@ -199,6 +204,7 @@ class Assembly:
             (*sources, *(source for _, source in extras)),
             {port: tuple(blocks) for port, blocks in self._blocks.items()},
             tuple(table for _, table in self._constants.values()),
+            conditional=self._conditional,
             traced=followers is not None,
             followers=tuple((self.model.scopes[position], tables[position]) for position in followers or ()),
         )

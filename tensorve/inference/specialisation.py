@@ -144,7 +144,7 @@ class Specialiser:
                 continue
             used.append(i)
             for name in given.names:
-                source = assembly.block(Port.ROWS if given.batched else Port.SHARED, given.cells)
+                source = assembly.block(Port.ROWS if given.batched else Port.SHARED, given.cells, given.child_states)
                 if given.is_table:
                     replaced[name] = source
                 else:

@@ -6,16 +6,15 @@ from math import prod
 from typing import Any
 
 from contract.resources import readable_count
-from tensorve.errors import ModelError, TooLargeError, suggest
+from tensorve.errors import ModelError, TooLargeError, UnknownKeyError, suggest
 from tensorve.model import Model
 
 Target = str | tuple[str, ...]
 TargetsLike = Target | Iterable[Target] | None
 
 
-class UnknownTargetError(ModelError, KeyError):
-    def __str__(self) -> str:
-        return str(self.args[0])
+class UnknownTargetError(UnknownKeyError, ModelError):
+    """A result has no such target."""
 
 
 def position_of(model: Model, name: Any, role: str) -> int:

@@ -192,3 +192,33 @@ def test_the_tangent_of_a_result_reads_like_a_result(x64):
     out, tangent = jax.jvp(lambda x: query(None, {"Wet": x}), (jnp.zeros(2),), (jnp.array([0.0, 1.0]),))
     p = out["Wet"].prod()
     close((tangent["Wet"], tangent.log("Wet")), (np.array([-p, p]), np.array([-p, p]) / out["Wet"]), 1e-12)
+
+
+def test_a_tied_conditional_table_stays_normalised_in_float32():
+    query = tv.compile(tv.chain(3000, np.full((3, 3), 1 / 3)), [])
+    log_evidence = jax.jit(lambda table: query(log_tables={"transition": table}).log_evidence)
+    for table in np.random.default_rng(0).normal(size=(5, 3, 3)):
+        assert abs(log_evidence(table)) < 1e-6
+
+
+def test_many_tables_compile_to_a_few_kernels(x64):
+    model = tv.example("chain", n=60, states=2)
+    query = tv.compile(model, model.variables[-1], [])
+
+    def last(tables):
+        return query(log_tables=tables).flat()[0]
+
+    def plain(tables):
+        first, *others = (jax.nn.softmax(tables[name]) for name in model.variables)
+        return jax.lax.scan(lambda state, table: (state @ table, None), first, jnp.stack(others))[0][0]
+
+    tables = jax.tree.map(lambda table: 9 * table, query.log_tables)
+    compiled = jax.jit(jax.grad(last)).lower(tables).compile()
+    assert compiled.as_text().count(" fusion(") < 40
+    expected = jax.grad(plain)(tables)
+    close(compiled(tables), expected, 1e-10)
+    close(
+        jax.vmap(jax.grad(last))(jax.tree.map(lambda x: x[None], tables)),
+        jax.tree.map(lambda x: x[None], expected),
+        1e-10,
+    )
