@@ -57,6 +57,7 @@ def batches(name: str) -> list[Any]:
     for rows in 100_000, 100, 1:
         picks = np.arange(rows) % len(expected)
         batch = codes[picks]
+        harness.seconds(lambda b=batch: query(b), 0.5, 1)
         found = np.asarray(query(batch).flat())
         for start in range(0, rows, 5000):
             assert np.abs(found[start : start + 5000] - expected[picks[start : start + 5000]]).max() < 1e-5

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
+from itertools import product
 from types import MappingProxyType
 from typing import Any
 
@@ -20,15 +21,11 @@ class Posterior(Mapping[Target, Array]):
     """Maps each target to its posterior, of shape (..., states), or (..., states, states, ...) for a joint target.
 
     The leading axes are those of the batch; a single question has none.
-
-    Attributes:
-        log_evidence: (...), log P(e), or log Z(e) for a Markov network.
-        possible: (...), false where the evidence has probability zero. The posteriors of such a row are NaN.
     """
 
     def __init__(self, targets: Targets, packed: Array, log_evidence: Array, possible: Array, backend: Backend) -> None:
         self._targets, self._packed, self._backend = targets, packed, backend
-        self.log_evidence, self.possible = log_evidence, possible
+        self._log_evidence, self._possible = log_evidence, possible
         if is_traced(packed):
             # JAX may flatten a result after its trace has ended. Under jit, what is not used costs nothing.
             _ = self._probabilities, self._logs
@@ -40,6 +37,16 @@ class Posterior(Mapping[Target, Array]):
     @cached_property
     def _logs(self) -> Array:
         return self._backend.elementwise(unpack_log, self._packed)
+
+    @property
+    def log_evidence(self) -> Array:
+        """(...), log P(e), or log Z(e) for a Markov network."""
+        return self._backend.deliver(self._log_evidence)
+
+    @property
+    def possible(self) -> Array:
+        """(...), false where the evidence has probability zero. The posteriors of such a row are NaN."""
+        return self._backend.deliver(self._possible)
 
     @property
     def states(self) -> Mapping[str, tuple[str, ...]]:
@@ -78,16 +85,11 @@ class Posterior(Mapping[Target, Array]):
 
     def to_dict(self) -> dict[Target, dict[Any, Any]]:
         """`{target: {label: probability}}` in Python's own types. A joint target has tuples of labels as its keys."""
-        result = {}
-        for (key, i), values in zip(self._targets.index.items(), self.values(), strict=True):
-            labels = [self._targets.states[name] for name in ((key,) if isinstance(key, str) else key)]
-            table = np.asarray(values)
-            result[key] = {
-                labels[0][codes[0]] if isinstance(key, str) else tuple(map(tuple.__getitem__, labels, codes)): table[
-                    (..., *codes)
-                ].tolist()
-                for codes in np.ndindex(self._targets.shapes[i])
-            }
+        result, states = {}, self._targets.states
+        for key, table in self._targets.split(np.asarray(self._probabilities)).items():
+            labels = states[key] if isinstance(key, str) else list(product(*(states[name] for name in key)))
+            cells = table.reshape(*np.shape(self._log_evidence), len(labels))
+            result[key] = dict(zip(labels, np.moveaxis(cells, -1, 0).tolist(), strict=True))
         return result
 
     def _one(self, target: Target, table: Array) -> Array:
@@ -97,7 +99,7 @@ class Posterior(Mapping[Target, Array]):
 
     def _take(self, table: Array, cells: Any, shape: tuple[int, ...]) -> Array:
         batch = table.shape[:-1]
-        if table.shape[-1] != self._targets.cells or (batch and batch != self.log_evidence.shape):
+        if table.shape[-1] != self._targets.cells or (batch and batch != self._log_evidence.shape):
             raise ModelError(
                 "The arrays of this result no longer end in the targets' cells, as happens in a Jacobian of a whole "
                 "result. Pick `out[name]` inside the function that you transform."
@@ -135,9 +137,8 @@ class Posterior(Mapping[Target, Array]):
 
     def tree_flatten(self) -> tuple[tuple[Array, ...], Targets]:
         """The leaves are plain probabilities and logarithms, so that a result's tangent is read as a result is."""
-        return (*map(self._backend.deliver, (self._probabilities, self._logs)), self.log_evidence, self.possible), (
-            self._targets
-        )
+        leaves = self._probabilities, self._logs, self._log_evidence, self._possible
+        return tuple(map(self._backend.deliver, leaves)), self._targets
 
     @classmethod
     def tree_unflatten(cls, targets: Targets, leaves: Iterable[Array]) -> "Posterior":

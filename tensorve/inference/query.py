@@ -149,7 +149,7 @@ class Query:
                 of a Bayesian network are normalised over the child. -inf is a structural zero.
         """
         backend, packed, log_z, possible = self._run(Kind.MARGINALS, codes, log_likelihoods, log_tables)
-        return Posterior(self._programs.targets, packed, backend.deliver(log_z), backend.deliver(possible), backend)
+        return Posterior(self._programs.targets, packed, log_z, possible, backend)
 
     def mpe(
         self, codes: Array | None = None, log_likelihoods: Likelihoods | None = None, log_tables: Tables | None = None
