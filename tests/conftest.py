@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax
 import pytest
 
-from contract.backends import host
+from contract.backends import workload
 from tensorve.cli import main
 from tensorve.inference import with_jax  # noqa: F401  Tests map over results of the NumPy back end too.
 
@@ -23,7 +23,7 @@ def data():
 @pytest.fixture(params=["numpy", "numba"])
 def machine(request, monkeypatch):
     """Runs a test on each of the host's machines, which are otherwise chosen by the size of the work."""
-    monkeypatch.setattr(host, "_numba_start", lambda: math.inf if request.param == "numpy" else 0.0)
+    monkeypatch.setattr(workload, "_numba_start", lambda: math.inf if request.param == "numpy" else 0.0)
     return request.param
 
 
@@ -40,7 +40,7 @@ class Setting(NamedTuple):
 def setting(request, monkeypatch):
     """Each back end, machine and float type, with the tolerance that is promised for it."""
     backend, variant = request.param.split("-")
-    monkeypatch.setattr(host, "_numba_start", lambda: math.inf if variant == "numpy" else 0.0)
+    monkeypatch.setattr(workload, "_numba_start", lambda: math.inf if variant == "numpy" else 0.0)
     with jax.enable_x64(variant == "64"):
         yield Setting("jax" if backend == "jit" else backend, 1e-5 if variant == "32" else 1e-10, backend == "jit")
 

@@ -28,7 +28,7 @@ class Tree:
     Nodes `0 .. len(inputs) - 1` are the operands, and merge k makes node `len(inputs) + k` from two earlier nodes.
     The `sliced` labels are fixed to each of their values in turn, and the results are added.
 
-    A label that one operand holds alone is summed out of it before its merge where that is cheaper (`presummed`).
+    A label that one operand holds alone is summed out of it before its merge where that is no dearer (`presummed`).
     Without this no tree over a pairwise model with k states could cost less than k^3.
     """
 
@@ -161,7 +161,7 @@ class Tree:
             for leaf in merge:
                 if leaf in private and product:
                     reduced = product // self._cells_of(private[leaf])
-                    if cells[leaf] + reduced < product:
+                    if cells[leaf] + reduced <= product:
                         presummed[leaf] = private[leaf]
                         product, before = reduced, before + cells[leaf]
             costs.append(before + product)

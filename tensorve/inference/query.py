@@ -11,7 +11,7 @@ import numpy as np
 from contract.assignment import noise_columns
 from contract.backends.arithmetic import Array
 from contract.backends.base import Backend, is_readable
-from contract.backends.host import host_bytes
+from contract.backends.workload import host_bytes
 from contract.engine import positive_limit
 from contract.errors import ExpressionError
 from tensorve.inference.arguments import Likelihoods, batch_shape, check_values, read_arguments, read_codes

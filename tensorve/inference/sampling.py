@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from contract.assignment import noise_columns
-from contract.backends.host import expect_draws
+from contract.backends.workload import expect_draws
 from contract.errors import ExpressionError, TooLargeError
 from contract.progress import Progress
 from contract.resources import cores, host_memory, readable_bytes

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import contract
-from contract.backends import host
+from contract.backends import host, workload
 from contract.backends.arithmetic import Wide
 from contract.backends.xla_machine import _take_turns
 
@@ -51,7 +51,7 @@ def test_an_interrupt_while_waiting_stops_the_other_threads(monkeypatch):
         monkeypatch.setattr(threading.Thread, "join", lambda thread: (interrupted.set(), join(thread)))
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(host, "_split", lambda *_: host._Split(host.NumpyMachine, 1, 2))
+    monkeypatch.setattr(host, "split_rows", lambda *_: workload.Split(host.NumpyMachine, 1, 2))
     monkeypatch.setattr(host._Call, "work", work)
     monkeypatch.setattr(threading.Thread, "join", join_after_an_interrupt)
     with pytest.raises(KeyboardInterrupt):
