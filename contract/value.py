@@ -13,6 +13,7 @@ from contract.errors import TooLargeError
 from contract.program import Port
 from contract.semirings import Semiring
 
+_LONGEST_RUN = 32
 _MIN_ROWS = 16
 """Slices become rows until there are this many, for the cores and SIMD lanes to share."""
 
@@ -58,20 +59,29 @@ def evaluate(engine: Engine, backend: Backend, codes: Array, shared: Array, rows
         return Value(*backend.value(engine, Arguments(codes, shared, rows, rows[:, :0], rows[:, :0])))
     slices = Slices(engine, backend, codes, shared, rows)
 
-    def add_group(turn: Array, total: Number) -> Number:
-        whole, part, targets = slices.values(turn)
+    def added(whole: Array, part: Array, logs: Array) -> Number:
         if semiring is Semiring.SUM:
-            return total[0], total[1], total[2] + FirstAxis(xp).sum(targets)
-        logs = unpack_log(xp, targets) if semiring is Semiring.LOG else targets
-        logs = xp.where((part > -np.inf)[..., None], logs + part[..., None], -np.inf)
-        stacked = (xp.concatenate([old[None], new]) for old, new in zip(total, (whole, part, logs), strict=True))
-        return add_slices(backend, semiring, *stacked)
+            return whole[0], part[0], FirstAxis(xp).sum(logs)
+        return add_slices(backend, semiring, whole, part, logs)
 
-    nothing = 0 if semiring is Semiring.SUM else -np.inf
-    shape = count, engine.network.cells[Port.TARGETS]
-    start = xp.zeros(count, backend.dtype), *(xp.full(s, nothing, backend.dtype) for s in (count, shape))
+    def total(turn: Array, runs: list[int]) -> Number:
+        """Over nested runs of turns, since one long run would let its rounding add up."""
+        if runs:
+
+            def step(i: Array, so_far: Number) -> Number:
+                return added(*map(xp.stack, zip(so_far, total(turn * runs[0] + i, runs[1:]), strict=True)))
+
+            return backend.loop(runs[0], step, nothing)
+        whole, part, targets = slices.values(turn)
+        if semiring is not Semiring.SUM:
+            logs = unpack_log(xp, targets) if semiring is Semiring.LOG else targets
+            targets = xp.where((part > -np.inf)[..., None], logs + part[..., None], -np.inf)
+        return added(whole, part, targets)
+
+    zero, shape = 0 if semiring is Semiring.SUM else -np.inf, (count, engine.network.cells[Port.TARGETS])
+    nothing = xp.zeros(count, backend.dtype), *(xp.full(s, zero, backend.dtype) for s in (count, shape))
     with np.errstate(all="ignore"):
-        whole, part, logs = backend.loop(slices.turns, add_group, start)
+        whole, part, logs = total(0, _runs(slices.turns))
         if semiring is Semiring.SUM:
             return Value(whole, part, logs)
         possible = (part > -np.inf)[:, None]
@@ -79,6 +89,14 @@ def evaluate(engine: Engine, backend: Backend, codes: Array, shared: Array, rows
         if semiring is Semiring.LOG:
             logs = xp.where((logs < log(packing_limit(backend.dtype))) & (logs > -np.inf), logs, xp.exp(logs))
         return Value(whole, part, xp.where(possible, logs, np.nan))
+
+
+def _runs(turns: int) -> list[int]:
+    """Factors of `turns`, each at most `_LONGEST_RUN` where it has such."""
+    if turns == 1:
+        return []
+    run = max((n for n in range(2, _LONGEST_RUN + 1) if turns % n == 0), default=turns)
+    return [run, *_runs(turns // run)]
 
 
 class Slices:
@@ -116,5 +134,9 @@ def add_slices(backend: Backend, semiring: Semiring, whole: Array, part: Array, 
     top = backend.constant(xp.where(top == -np.inf, 0, top))
     shift = xp.where(possible, backend.constant(whole) - top, -np.inf)
     add = fold.max if semiring is Semiring.MAX else lambda x: log_sum_exp(backend, x)
+    # The whole number takes up the growth of the sum, so that the rest stays small and keeps its digits.
+    growth = xp.round(add(backend.constant(xp.where(possible, part + shift, -np.inf))))
+    growth = xp.where(growth == -np.inf, 0, growth)
+    top, shift = top + growth, shift - growth
     total = add(xp.where(possible, part + shift, -np.inf))
     return top, xp.where(xp.isnan(part).any(axis=0), np.nan, total), add(logs + shift[..., None])

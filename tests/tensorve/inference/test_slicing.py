@@ -106,3 +106,13 @@ def test_rows_are_split_to_fit(backend):
         out = compiled(codes)
         assert compiled.memory_analysis().temp_size_in_bytes < limit
     assert_allclose(out.flat(), expected, atol=1e-5)
+
+
+def test_many_slices_keep_the_accuracy_of_float32():
+    grid = tv.example("grid", rows=4, columns=4)
+    whole = tv.compile(grid, observed=[], backend="numpy")
+    query = tv.compile(grid, observed=[], optimize=sliced(whole.plan, 14))
+    logs = tv.Stacked(grid.variables, 0.3 * np.random.default_rng(0).normal(size=(16, 16, 2)))
+    out, expected = jax.jit(query)(None, logs), whole(None, logs)
+    assert_allclose(out.flat(), expected.flat(), atol=1e-6)
+    assert_allclose(out.log_evidence, expected.log_evidence, rtol=1e-6)
