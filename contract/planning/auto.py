@@ -23,8 +23,8 @@ _MOST_RIVAL_SECONDS = 1.5
 _OPTIMAL_OPERANDS = 5
 
 # The search, in seconds of one core. Only the first few runs are sure to happen, so the others buy less of it.
-_LEAST_SECONDS = 0.5
-_LIKELY_SHARE, _MOST_LIKELY_SECONDS = 0.15, 3.0
+_LEAST_SECONDS = 0.2
+_LIKELY_SHARE, _MOST_LIKELY_SECONDS = 0.05, 3.0
 _SURE_RUNS, _SURE_SHARE, _MOST_SURE_SECONDS = 3, 1.0, 14.0
 _LANES = 4
 
