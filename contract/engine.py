@@ -94,7 +94,7 @@ class Engine:
         return lay_out(self.network, sparse_memory=min(self.memory_limit // 4, 3 << 30) if sparse else 0)
 
     def _built(self, form: Form, dtype: Any) -> tuple[Program, Footprint]:
-        key = form, dtype is np.float64 or dtype == np.float64
+        key = form, dtype == np.float64
         if key not in self._programs:
             # A quarter of the exponent's range is half the way to the floor of linear arithmetic.
             with collector_paused():

@@ -1,6 +1,8 @@
-"""How much memory a program takes."""
+"""How much memory a program takes, and arrays that start on a cache line."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from contract.program import Program
 from contract.program.patterns import Dense, Terms
@@ -64,3 +66,11 @@ def _step_bytes(stage: Stage) -> int:
     steps = {operation.pattern for operation in stage.operations}
     cells = (s.size + s.cells(s.x) + s.cells(s.y) for s in steps if isinstance(s, Dense))
     return int(8 * _COPIES_OF_A_STEP * max(cells, default=0))
+
+
+def aligned_empty(size: int, dtype: Any) -> np.ndarray:
+    """On a multiple of 64 bytes: a SIMD load then stays in one cache line, and JAX takes the array without a copy."""
+    itemsize = np.dtype(dtype).itemsize
+    memory = np.empty(size + 64 // itemsize, dtype)
+    start = -memory.ctypes.data % 64 // itemsize
+    return memory[start : start + size]

@@ -11,6 +11,7 @@ from contract.backends.arithmetic import Array, Number
 from contract.backends.evaluation import Arguments, result_types
 from contract.backends.host import run_on_host
 from contract.engine import Engine
+from contract.memory import aligned_empty
 from contract.program import Form
 from contract.progress import Progress
 
@@ -78,10 +79,6 @@ def is_readable(array: Any) -> bool:
 
 
 def _aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    """JAX takes over an array without copying it if it starts on a multiple of 64 bytes."""
+    """A small result is not worth aligning."""
     size = prod(shape)
-    if size < 4096:
-        return np.empty(shape, dtype)
-    memory = np.empty(size + 16, dtype)
-    start = -memory.ctypes.data % 64 // dtype.itemsize
-    return memory[start : start + size].reshape(shape)
+    return np.empty(shape, dtype) if size < 4096 else aligned_empty(size, dtype).reshape(shape)

@@ -11,6 +11,7 @@ from contract.backends.arithmetic import Arithmetic, Number
 from contract.backends.evaluation import Outcome
 from contract.backends.numba_code import encode
 from contract.backends.numpy_machine import run_whole
+from contract.memory import aligned_empty
 from contract.program.stage import ONE, ZERO, Stage
 
 
@@ -39,8 +40,7 @@ class NumbaMachine:
         size = prod(shape)
         if use not in self._memory or len(self._memory[use]) < size:
             self._memory.pop(use, None)
-            memory = np.empty(size + 8)
-            self._memory[use] = memory[-memory.ctypes.data % 64 // 8 :]
+            self._memory[use] = aligned_empty(size, np.float64)
         return self._memory[use][:size].reshape(shape)
 
     def run(

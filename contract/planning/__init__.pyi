@@ -1,4 +1,4 @@
-from .editing import attach as attach, drop as drop
+from .editing import attach as attach, drop as drop, relabelled as relabelled
 from .methods import Order as Order, find_tree as find_tree
 from .ordering import HEURISTICS as HEURISTICS, elimination_order as elimination_order
 from .search import PathSearch as PathSearch

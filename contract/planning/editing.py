@@ -88,13 +88,25 @@ def drop(tree: Tree, leaves: Iterable[int]) -> Tree:
             raise PathError(f"Cannot drop operand {leaf}: the tree has {len(tree.inputs)} operands.")
     survivors = [leaf for leaf in range(len(tree.inputs)) if leaf not in dropped]
     renamed = {leaf: new for new, leaf in enumerate(survivors)}
-    merges: list[Merge] = []
-    for node, (a, b) in enumerate(tree.merges, len(tree.inputs)):
-        if a in renamed and b in renamed:
-            renamed[node] = len(survivors) + len(merges)
-            merges.append((renamed[a], renamed[b]))
-        elif a in renamed or b in renamed:
-            renamed[node] = renamed[a if a in renamed else b]
     inputs = tuple(tree.inputs[leaf] for leaf in survivors)
     present = {label for scope in inputs for label in scope}
-    return Tree(inputs, tree.output, tree.sizes, tuple(merges), tuple(x for x in tree.sliced if x in present))
+    merges = _merges_among(tree, [renamed.get(leaf) for leaf in range(len(tree.inputs))], len(inputs))
+    return Tree(inputs, tree.output, tree.sizes, merges, tuple(x for x in tree.sliced if x in present))
+
+
+def relabelled(tree: Tree, leaves: list[int | None], inputs: tuple[Scope, ...], sizes: tuple[int, ...]) -> Tree:
+    """The same merges over `inputs`, with no output. The old leaf i is `leaves[i]`, or is left out if that is None."""
+    return Tree(inputs, (), sizes, _merges_among(tree, leaves, len(inputs)))
+
+
+def _merges_among(tree: Tree, leaves: list[int | None], count: int) -> tuple[Merge, ...]:
+    nodes = list(leaves)
+    merges: list[Merge] = []
+    for pair in tree.merges:
+        x, y = (nodes[child] for child in pair)
+        if x is None or y is None:
+            nodes.append(y if x is None else x)
+        else:
+            nodes.append(count + len(merges))
+            merges.append((x, y))
+    return tuple(merges)

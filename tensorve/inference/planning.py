@@ -9,12 +9,12 @@ import numpy as np
 
 from contract.engine import MAX_OPERATIONS, Engine, positive_limit, refuse_if_too_large
 from contract.errors import PathError
-from contract.planning import Order, Tree, attach, find_tree
+from contract.planning import Order, Tree, attach, drop, find_tree, relabelled
 from contract.program import Form, Network, Port, Source
 from contract.resources import collector_paused
 from contract.semirings import Semiring
 from tensorve.errors import ModelError
-from tensorve.inference.plans import Plan, Scope, relabelled
+from tensorve.inference.plans import Plan, Scope
 from tensorve.inference.targets import positions_of
 from tensorve.model import BayesianNetwork, Model
 
@@ -216,10 +216,7 @@ def plan_of(model: Model, options: Options, skeleton: Skeleton, engine: Engine) 
     """The engine has the last word on the tree, since slicing may change it."""
     tree, run = skeleton.tree, engine.network.tree
     if run.sliced != tree.sliced:
-        leaves = [leaf if leaf < len(tree.inputs) else None for leaf in range(len(run.inputs))]
-        present = {label for scope in tree.inputs for label in scope}
-        sliced = tuple(label for label in run.sliced if label in present)
-        tree = replace(relabelled(run, leaves, tree.inputs, tree.sizes), sliced=sliced)
+        tree = drop(run, range(len(tree.inputs), len(run.inputs)))
     work, peak = options.working_model(model), engine.footprint(Form()).one_row()
     return Plan(
         work.variables, work.sizes, work.scopes, skeleton.factors, tree, peak, len(work.sizes) - len(model.sizes)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from contract.errors import PathError
-from contract.planning import Tree, attach
+from contract.planning import Tree, attach, relabelled
 from contract.resources import readable_bytes, readable_count
 from tensorve.errors import FormatError
 from tensorve.io.output import atomic_write
@@ -199,17 +199,3 @@ def _counts(values: Any, below: float = float("inf")) -> tuple[int, ...]:
     if not all(type(value) is int and 0 <= value < below for value in values):
         raise ValueError(f"{str(values)[:60]} should hold whole numbers from 0 up, within the model's size.")
     return tuple(values)
-
-
-def relabelled(tree: Tree, leaves: list[int | None], inputs: tuple[Scope, ...], sizes: tuple[int, ...]) -> Tree:
-    """The same merges over `inputs`, in which the old leaf i is `leaves[i]`, or is left out where that is None."""
-    nodes = list(leaves)
-    merges: list[tuple[int, int]] = []
-    for pair in tree.merges:
-        x, y = (nodes[child] for child in pair)
-        if x is None or y is None:
-            nodes.append(y if x is None else x)
-        else:
-            nodes.append(len(inputs) + len(merges))
-            merges.append((x, y))
-    return Tree(inputs, (), sizes, tuple(merges))
