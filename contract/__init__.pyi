@@ -20,6 +20,7 @@ from .limits import Limits as Limits, usable_memory as usable_memory, whole_numb
 from .planning import PathSearch as PathSearch
 from .program.network import Operands as Operands, Part as Part, Source as Source
 from .progress import Progress as Progress
+from .relations import Relation as Relation
 from .runtime.backend import (
     Backend as Backend,
     generator as generator,

@@ -75,7 +75,7 @@ class Compiled:
     ) -> None:
         constants = tuple(table for _, table in operands.constants.values())
         declared = tuple(sources), operands.blocks, constants, tuple(operands.arguments), operands.mirrored
-        kind = open or not semiring.logarithmic, traced, tuple(followers), operands.supports
+        kind = open or not semiring.logarithmic, traced, tuple(followers), operands.supports, operands.relations
         network = Network(semiring, tree, *declared, *kind, tuple(parts), causal, resumed)
         self.engine = Engine(network, limits, reorder=reorder, reused=reused, differentiable=differentiable)
         self.jobs, self.tree = Jobs(self.engine), self.engine.network.tree

@@ -41,6 +41,9 @@ HOPELESS, FROM_A_FRONT, OUT_OF_REACH = 2**40, 2**16, 2**6
 beats elimination, or the third once under way."""
 REORDER_OVERHEAD, REORDER_SECONDS = 1.5, 0.05
 """Reordering a sliced tree loads Numba, so plain slicing must waste this factor of at least this much time."""
+SLICED_SECONDS, CACHED_CELLS, SLICED_OVERHEAD, OPERATIONS_PER_STEP = 0.4, 1 << 17, 1.5, 30
+"""A single row that takes this long is sliced until a tile of slices fits the last cache, or until that has added
+this much work, in which a step of a slice counts as so many operations."""
 
 # Programs.
 ARGUMENT_DRIFT, MOST_CONSTANT_DRIFT = 14.0, 30.0
@@ -51,6 +54,15 @@ ALWAYS_LISTED = 1024
 """A step of so few operations is not worth counting the live terms of."""
 DENSE_SHARE = 0.4
 """A listed term costs two or three dense ones, so a step in which more than this share is live stays dense."""
+DENSE_SHARE_ONCE = 0.02
+"""The same for a program that runs once, where listing a term costs far more than running it."""
+SECONDS_PER_LISTED_TERM, SECONDS_PER_LISTED_STEP = 0.1e-6, 60e-6
+LISTING_SHARE, LEAST_LISTING_SECONDS, MOST_LISTED_TERMS = 0.25, 0.05, 1 << 25
+"""Looking for live terms may take this share of one dense pass, if that is over the second number. It ends at the
+third, after a few seconds."""
+LOOKED_UP_CELLS, FORGOTTEN_CELLS = 4096, 4096
+"""The zeros of an operand of up to the first size are applied in every step that has its labels. From the second size
+on, a table that is mostly live is taken as all live."""
 MILD = 10
 """Logarithms within this of zero need no centring in float64, since the program expects a drift of that size."""
 MILD_IN_A_STEP = 100
@@ -97,6 +109,8 @@ EXACT_WORK, EXACT_BYTES = 1e8, 40
 """Exact arithmetic takes up to a minute for this many operations, and this many times the memory of float64."""
 SLICES_AS_ROWS = 16
 """Slices become rows until there are this many, for the cores and SIMD lanes to share."""
+LIGHT_SLICE, LIGHT_SLICES_AS_ROWS = 1 << 23, 128
+"""Beside so few operations a call's Python counts, so more slices share it."""
 
 FEW_CELLS, STEPS_TO_KEEP_APART = 512, 64
 """Writing a row's own gradient of a shared table takes as long as so many steps through that table, which does not

@@ -34,6 +34,23 @@ SCORED_CELLS, SCORED_RESULTS, SCORED_OPERATIONS, FEWEST_SCORED_ROWS = 1 << 24, 1
 """Encoding costs a fixed time for each column, so its chunks are long. A call of the query is short, both to bound its
 copy of the results and to move the progress bar."""
 
+# Simplifying.
+SECONDS_TO_SIMPLIFY, FEW_FACTORS, SIMPLER = 200e-6, 250, 0.8
+"""For each factor, and for so many more. The result is used if it takes this share of the time, or half the steps."""
+CROWDED = 8
+"""With so many factors for each variable, many are likely to have the same scope."""
+MOST_SWEEPS, SWEPT_LINKS = 24, 40_000
+"""The order of chains is the best of up to so many sweeps, which together take in so many links."""
+SIMPLIFIED_CELLS, SIMPLIFIED_TABLES = 4096, 16
+"""The product of one variable's tables is looked at up to this size, which holds a gate of eleven inputs."""
+CELLS_TO_PROBE = 2e8
+"""Over all runs. Fewer take less time than probing may."""
+PROBING_ROUNDS, PROBED_DEPTH = 8, 200
+"""Each round builds on what the last one found, and follows a chain of consequences this far."""
+PROBED_BITS, PROBED_ZEROS, PROBED_AXES = 1 << 28, 256, 4
+"""Probing takes a bit for each state and each place in a nogood, and up to a second. It leaves out tables with more
+zeros, and finds the shortest nogoods of those with up to so many axes."""
+
 # Timing a plan.
 TIMED_SECONDS, LONGEST_TIMING = 0.01, 2.0
 """A batch is made this long, against which the cost of a call is small; and is repeated unless it takes this long."""

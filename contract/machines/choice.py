@@ -36,9 +36,10 @@ def choose(
     xp, (step, known, chosen, places) = arithmetic.xp, choice
     term = np.arange(width, dtype=np.int32)
     offsets = tables.terms[step[FIRST_TERM] + xp.minimum(term, step[TERMS] - 1)]
+    positions = [(states[known[:, 0]] * known[:, 1 + side, None]).sum(axis=0) for side in range(2)]
 
     def operand(side: int, first_rank: Any) -> Number:
-        cell = offsets[:, side, None] + (states[known[:, 0]] * known[:, 1 + side, None]).sum(axis=0)
+        cell = offsets[:, side, None] + positions[side]
         cell = xp.where(first_rank < 0, cell, tables.ranks[xp.where(first_rank < 0, 0, first_rank + cell)])
         live, (start, is_handed) = (cell >= 0) & (term < step[TERMS])[:, None], places[side]
         own, shared = (
@@ -56,4 +57,6 @@ def choose(
     if not arithmetic.picks_best:
         running = xp.cumsum(weights, axis=0)
         weights = (weights > 0) * (1 + (running > noise * running[-1]))
-    return (weights.argmax(axis=0) // chosen[:, 1, None] % chosen[:, 2, None]).astype(np.int32)
+    pick, first = weights.argmax(axis=0), chosen[:, 3, None]
+    listed = xp.maximum(tables.ranks[xp.where(first < 0, 0, first + positions[0] + pick)], 0)
+    return xp.where(first < 0, pick // chosen[:, 1, None] % chosen[:, 2, None], listed).astype(np.int32)

@@ -234,9 +234,9 @@ def _follow(arithmetic: Arithmetic, stage: Stage, buffer: Number, handed: Number
     assert stage.trace
     (rows, draws, labels), trace = noise.shape, stage.trace
     tables, row = Tables(buffer, handed, trace.terms, trace.ranks), np.repeat(np.arange(rows), draws)
-    states = np.zeros((labels + 1, rows * draws), np.int32)
+    states = np.zeros((trace.spares, rows * draws), np.int32)
     states[:labels] = noise.reshape(rows * draws, labels).T
     for choice in map(Choice, trace.steps, trace.known, trace.chosen, stage.by_level.kept):
-        own = noise[:, :, choice.chosen[0, 0]].ravel()
+        own = noise[:, :, min(choice.chosen[0, 0], labels - 1)].ravel()
         states[choice.chosen[:, 0]] = choose(arithmetic, tables, choice.step[TERMS], choice, states, own, row)
     return states[:labels].T.reshape(noise.shape)

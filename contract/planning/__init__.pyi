@@ -6,8 +6,9 @@ from .elimination import (
     elimination_order as elimination_order,
     is_narrow as is_narrow,
 )
+from .fronts import sweep as sweep
 from .methods import find_tree as find_tree
 from .search import PathSearch as PathSearch
-from .slicing import slice_tree as slice_tree
+from .slicing import slice_for_cache as slice_for_cache, slice_tree as slice_tree
 from .starts import quick_trees as quick_trees
 from .tree import Phase as Phase, Tree as Tree

@@ -8,8 +8,10 @@ import heapq
 import math
 import random
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 
+from contract.planning.elimination import Scope
 from contract.planning.tree import Tree
 
 _PATIENCE = (1e-6, -1e-6, 0.0, 3.0, 10.0)
@@ -17,23 +19,29 @@ _PATIENCE = (1e-6, -1e-6, 0.0, 3.0, 10.0)
 
 
 def front_tree(like: Tree, rng: random.Random, tries: int) -> Tree:
-    """The cheapest of so many. Every other one starts where the last ended, which is at an edge of the network."""
-    leaves, bits = len(like.inputs), [math.log2(size or 1) for size in like.sizes]
-    uses = Counter(label for scope in (*like.inputs, like.output) for label in scope)
-    best, order = (math.inf, list(range(leaves))), list[int]()
-    for turn in range(tries):
-        first = order[-1] if turn % 2 else rng.randrange(leaves)
-        cost, order = _advance(like, bits, uses.copy(), first, rng.choice(_PATIENCE) / leaves, rng)
-        best = min(best, (cost, order))
-    first, *others = best[1]
+    first, *others = sweep(like.inputs, like.output, like.sizes, rng, tries)
+    leaves = len(like.inputs)
     return replace(like, merges=tuple((leaves + i - 1 if i else first, leaf) for i, leaf in enumerate(others)))
 
 
+def sweep(inputs: Sequence[Scope], output: Scope, sizes: Sequence[int], rng: random.Random, tries: int) -> list[int]:
+    """The operands in the order of the cheapest of so many fronts. Every other one starts where the last ended, which
+    is at an edge of the network."""
+    leaves, bits = len(inputs), [math.log2(size or 1) for size in sizes]
+    uses = Counter(label for scope in (*inputs, output) for label in scope)
+    best, order = (math.inf, list(range(leaves))), list[int]()
+    for turn in range(tries):
+        first = order[-1] if turn % 2 else rng.randrange(leaves)
+        cost, order = _advance(inputs, bits, uses.copy(), first, rng.choice(_PATIENCE) / leaves, rng)
+        best = min(best, (cost, order))
+    return best[1]
+
+
 def _advance(
-    like: Tree, bits: list[float], left: Counter[int], first: int, patience: float, rng: random.Random
+    inputs: Sequence[Scope], bits: list[float], left: Counter[int], first: int, patience: float, rng: random.Random
 ) -> tuple[float, list[int]]:
     """About the operations, and the operands in turn. `left` counts the uses of each label that are still to come."""
-    inputs, holders = like.inputs, dict[int, list[int]]()
+    holders: dict[int, list[int]] = {}
     for leaf, scope in enumerate(inputs):
         for label in scope:
             holders.setdefault(label, []).append(leaf)

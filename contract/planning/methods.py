@@ -36,12 +36,19 @@ def find_tree(
     runs: float = 1.0,
     max_operations: float | None = None,
     threads: int | None = None,
+    tables: Sequence[Any] = (),
+    min_fill: Tree | None = None,
 ) -> Tree:
     """A tree that contracts `inputs` to `output`, and takes the labels of `phases` last, in that order.
 
     `optimize` is "auto", "search", one of `HEURISTICS`, the name of an opt_einsum method, an `Order`, an opt_einsum
-    path, or an opt_einsum optimiser. Two arguments guide "auto" alone: `runs` is how many times the caller expects to
-    pay the tree's cost, and little is spent on a tree far above `max_operations`, which the caller is left to refuse.
+    path, or an opt_einsum optimiser. The last arguments guide "auto" alone.
+
+    Args:
+        runs: How many times the caller expects to pay the tree's cost.
+        max_operations: Little is spent on a tree far above it, which the caller is left to refuse.
+        tables: For the first operands, the values of those that are constant and None for others. Zeros then count.
+        min_fill: That heuristic's tree, if the caller has made it already.
     """
     inputs, output, sizes, phases = tuple(map(tuple, inputs)), tuple(output), tuple(map(int, sizes)), tuple(phases)
     check_labels(inputs, output, sizes)
@@ -59,9 +66,15 @@ def find_tree(
     if name in ("auto", *HEURISTICS) or isinstance(optimize, Order):
         with collector_paused():
             if name == "auto":
-                find = partial(_automatic, runs=runs, most=max_operations or float("inf"), threads=threads)
-                many = len(inputs) >= thresholds.MANY_OPERANDS
-                return without_repeats(inputs, output, sizes, find) if many else find(inputs, output, sizes)
+                most = max_operations or float("inf")
+                find = partial(_automatic, runs=runs, most=most, threads=threads, first=min_fill)
+                if len(inputs) >= thresholds.MANY_OPERANDS:
+                    find = partial(without_repeats, find=find)
+                if min_fill and tables and runs * min_fill.seconds > thresholds.LEAST_LISTING_SECONDS:
+                    from contract.planning.sparse import sparse_tree
+
+                    return sparse_tree(min_fill, tables, runs, most, partial(find, inputs, output, sizes))
+                return find(inputs, output, sizes)
             if name:
                 return Tree(inputs, output, sizes, Forest(inputs, output, sizes).finish(name, _NAMED_BITS))
             return Tree.from_order(inputs, output, sizes, optimize.labels)
@@ -74,10 +87,17 @@ def find_tree(
 
 
 def _automatic(
-    inputs: tuple[Scope, ...], output: Scope, sizes: tuple[int, ...], runs: float, most: float, threads: int | None
+    inputs: tuple[Scope, ...],
+    output: Scope,
+    sizes: tuple[int, ...],
+    runs: float,
+    most: float,
+    threads: int | None,
+    first: Tree | None,
 ) -> Tree:
     """The fastest tree found among those with no more operations than min-fill and, where it is run, greedy."""
-    first = Tree.from_heuristic(inputs, output, sizes, "min-fill")
+    if not first or first.inputs != inputs:
+        first = Tree.from_heuristic(inputs, output, sizes, "min-fill")
     if len(inputs) > 2 and first.operations > most:
         from contract.planning.fronts import front_tree
 
@@ -119,6 +139,14 @@ def _automatic(
         with Effort(partial(_moves, runs, most), threads=Limits(threads=threads).cores) as effort:
             rivals.append(improve(best(), objective, effort, seed=0, lanes=_LANES))
 
+    if runs <= thresholds.SURE_RUNS and (fastest := best()).seconds > thresholds.SHORT_RUN_SECONDS:
+        from contract.planning.slicing import slice_for_cache
+
+        # Tables that can be sliced into the cache at no cost take little time beyond their operations.
+        if slice_for_cache(fastest, keep_all=runs > 1).peak_cells(runs > 1) <= thresholds.CACHED_CELLS:
+            runs *= thresholds.SECONDS_PER_OPERATION * fastest.operations / fastest.seconds
+            search(Objective(TIME.per_cell / 8))
+            return min(rivals, key=lambda tree: tree.operations)
     search(TIME)
     # The fastest tree may buy fewer cells with more operations than the ceiling allows. Trade some of them back.
     schedule = Schedule(thresholds.MOVES_PER_SECOND * thresholds.LEAST_SEARCH_SECONDS / 4, beta=8.0, seed=0)

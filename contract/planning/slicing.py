@@ -51,6 +51,23 @@ def slice_tree(tree: Tree, max_cells: int, *, keep_all: bool, reorder: bool = Tr
     return best
 
 
+def slice_for_cache(tree: Tree, *, keep_all: bool) -> Tree:
+    """One row of a tree with huge tables waits for memory, on one core. Slices run as rows, on all cores and in cache.
+
+    Returns `tree` itself unless slicing adds little work.
+    """
+    if 2 * thresholds.SECONDS_PER_OPERATION * tree.operations > tree.seconds:
+        return tree
+    slicer, best = _Slicer(thresholds.CACHED_CELLS, keep_all), tree
+    while not slicer.fits(best) and (label := slicer.choose(best, ())) is not None:
+        sliced = replace(best, sliced=(*best.sliced, label))
+        work = sliced.operations + thresholds.OPERATIONS_PER_STEP * len(tree.merges) * sliced.slices
+        if work > thresholds.SLICED_OVERHEAD * tree.operations:
+            break
+        best = sliced
+    return best if best.slices >= thresholds.SLICES_AS_ROWS else tree
+
+
 class _Slicer:
     def __init__(self, max_cells: int, keep_all: bool) -> None:
         self.max_cells = max_cells

@@ -28,6 +28,13 @@ class Phase(NamedTuple):
     maximum: bool = True
 
 
+class Counts(NamedTuple):
+    """The most cells that each node keeps, and the most terms that each merge has, once zeros are left out."""
+
+    cells: tuple[int, ...]
+    terms: tuple[int, ...]
+
+
 class _Steps(NamedTuple):
     scopes: tuple[Scope, ...]
     summed: tuple[Scope, ...]
@@ -47,6 +54,8 @@ class Tree:
 
     A label that one operand holds alone is summed out of it before its merge where that is no dearer (`presummed`).
     Without this no tree over a pairwise model with k states could cost less than k^3.
+
+    With `counts`, which hold for these merges alone, every cost is that of the live cells and terms.
     """
 
     inputs: tuple[Scope, ...]
@@ -55,6 +64,7 @@ class Tree:
     merges: tuple[Merge, ...]
     sliced: Scope = ()
     phases: tuple[Phase, ...] = ()
+    counts: Counts | None = None
 
     def __post_init__(self) -> None:
         for name in "inputs", "merges":
@@ -196,11 +206,15 @@ class Tree:
     @cached_property
     def node_cells(self) -> tuple[int, ...]:
         """Per node, the size of its table in one slice."""
+        return tuple(map(min, self._dense_cells, self.counts.cells)) if self.counts else self._dense_cells
+
+    @cached_property
+    def _dense_cells(self) -> tuple[int, ...]:
         return tuple(map(self._cells_of, self.scopes))
 
     @cached_property
     def _costs(self) -> tuple[tuple[int, ...], dict[int, Scope]]:
-        cells, private = self.node_cells, self._steps.private
+        cells, private = self._dense_cells, self._steps.private
         costs, presummed = [], {}
         for node, (merge, summed) in enumerate(zip(self.merges, self.summed, strict=True), len(self.inputs)):
             product, before = cells[node] * self._cells_of(summed), 0
@@ -211,7 +225,7 @@ class Tree:
                         presummed[leaf] = private[leaf]
                         product, before = reduced, before + cells[leaf]
             costs.append(before + product)
-        return tuple(costs), presummed
+        return tuple(map(min, costs, self.counts.terms) if self.counts else costs), presummed
 
     @property
     def presummed(self) -> dict[int, Scope]:

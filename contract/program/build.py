@@ -4,17 +4,17 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from math import log2
+from math import log2, prod
 from typing import Any
 
 import numpy as np
 
 from contract import thresholds
-from contract.program.circuit import NONE, Circuit, Dense, Operation, Pattern
+from contract.program.circuit import NONE, Circuit, Dense, Operation, Pattern, Terms
 from contract.program.layout import Layout, Step
 from contract.program.network import ARGUMENT_PORTS, BY_STEP, UNIT, Form, Network, Port, Slot, Source
 from contract.program.stage import Stage
-from contract.program.trace import Choice, Operand, build_trace
+from contract.program.trace import Choice, ListedChoice, Operand, build_trace
 
 Tables = dict[Port, list[int]]
 """The table of each block."""
@@ -129,20 +129,44 @@ class Passes:
             doubts.append(doubt)
         return doubts[-1]
 
-    def choices(self) -> list[Choice]:
+    def choices(self) -> list[Choice | ListedChoice]:
         """Those of a trace. The labels of the tree's output have their states already."""
-        (nodes, scopes, stored), tree = self.layout, self.network.tree
+        (nodes, scopes, stored, _, listed), tree = self.layout, self.network.tree
         one, operands = Operand(self.circuit.one, ()), list(map(Operand, self.values, scopes, stored))
-        choices = [(root, one, root.scope) for root in operands[-1:] if not tree.output]
-        for node, scope in zip(reversed(nodes), reversed(scopes), strict=True):
-            if isinstance(node, Step):
-                summed = (label for label in dict.fromkeys(scopes[node.x] + scopes[node.y]) if label not in scope)
-                choices.append((operands[node.x], operands[node.y], tuple(summed)))
-        for scope, source in self.network.followers:
-            labels = tuple(label for label in scope if tree.sizes[label] > 1)
-            table = Operand(self.tables[source.port][source.block], labels, self.network.supports.get(source))
-            choices.append((table, one, scope[-1:] if tree.sizes[scope[-1]] > 1 else ()))
-        return [c for c in choices if c[2] and (not tree.phases or c[2][0] in tree.phases[-1].labels)]
+        found: list[Choice | ListedChoice] = [
+            Choice(root, one, root.scope) for root in operands[-1:] if not tree.output
+        ]
+        compact = (index for index, own in listed.items() if own.compact)
+        spares = {index: label for label, index in enumerate(compact, len(tree.sizes))}
+        for index, node in reversed(list(enumerate(nodes))):
+            if isinstance(node, Step) and index in listed:
+                terms, known = node.join.forward.terms, (spares[index],) if index in spares else scopes[index]
+                cells = {spares[own]: at for own, at in ((node.x, terms.x), (node.y, terms.y)) if own in spares}
+                found.append(
+                    ListedChoice(*(self.values[i] for i in node[:2]), known, terms, listed[index].states | cells)
+                )
+            elif isinstance(node, Step):
+                summed = (
+                    label for label in dict.fromkeys(scopes[node.x] + scopes[node.y]) if label not in scopes[index]
+                )
+                found.append(Choice(operands[node.x], operands[node.y], tuple(summed)))
+        found += (self._follower(*own) for own in self.network.followers if tree.sizes[own[0][-1]] > 1)
+        return [choice for choice in found if self._is_made(choice)]
+
+    def _follower(self, scope: tuple[int, ...], source: Source) -> Choice | ListedChoice:
+        network, table, one = self.network, self.tables[source.port][source.block], self.circuit.one
+        labels = tuple(label for label in scope if network.tree.sizes[label] > 1)
+        if source not in network.relations:
+            return Choice(Operand(table, labels, network.supports.get(source)), Operand(one, ()), scope[-1:])
+        shape, codes = network.relations[source].shape, network.relations[source].codes
+        rows, entries = np.ravel_multi_index(tuple(codes[:-1]), shape[:-1]), np.arange(codes.shape[1], dtype=np.int32)
+        terms = Terms.gather(prod(shape[:-1]), rows + 0 * entries, entries, 0 * entries)
+        return ListedChoice(table, one, labels[:-1], terms, {scope[-1]: codes[-1][terms.x]})
+
+    def _is_made(self, choice: Choice | ListedChoice) -> bool:
+        """Under an order constraint, only the last phase's labels are chosen, unless lists lead the way to them."""
+        tree, labels = self.network.tree, choice.labels if isinstance(choice, Choice) else tuple(choice.states)
+        return bool(labels and (not tree.phases or self.layout.listed or labels[0] in tree.phases[-1].labels))
 
 
 Results = list[list[int]]

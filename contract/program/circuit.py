@@ -50,6 +50,10 @@ class Terms:
     def terms(self) -> "Terms":
         return self
 
+    def outs(self) -> np.ndarray:
+        """The cell that each term adds to."""
+        return np.repeat(np.arange(self.size, dtype=np.int32), self.counts)
+
     @cached_property
     def swapped(self) -> "Terms":
         return Terms(self.counts, self.y, self.x, self.maximum)

@@ -4,9 +4,11 @@ A cell is *live* if some assignment through it has no constant zero. Other cells
 of log Z, so a table between sparse steps stores its live cells only.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
 from math import prod
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
@@ -38,12 +40,21 @@ class DenseJoin:
         return Dense(self.forward.dims, self.forward.x, self.forward.out, self.forward.y)
 
 
-class SparseJoin(NamedTuple):
-    """The same as `DenseJoin`, over the live terms."""
+@dataclass(frozen=True, eq=False)
+class SparseJoin:
+    """The same as `DenseJoin`, over the live terms of tables that keep so many cells."""
 
     forward: Terms
-    to_x: Terms
-    to_y: Terms
+    x_size: int
+    y_size: int
+
+    @cached_property
+    def to_x(self) -> Terms:
+        return Terms.gather(self.x_size, self.forward.x, self.forward.y, self.forward.outs())
+
+    @cached_property
+    def to_y(self) -> Terms:
+        return Terms.gather(self.y_size, self.forward.y, self.forward.x, self.forward.outs())
 
 
 class Step(NamedTuple):
@@ -59,20 +70,31 @@ class Step(NamedTuple):
 Node = Source | Step
 
 
+class Listed(NamedTuple):
+    """What a trace must know of a step whose tables may have no dense index."""
+
+    compact: bool
+    """Whether its result keeps only some cells."""
+    states: dict[int, np.ndarray]
+    """For each label that it sums out, the state in each term."""
+
+
 class Layout(NamedTuple):
     nodes: list[Node]
     """Depth first, so that a table is used while it is still in the cache; the root is last."""
     scopes: list[tuple[int, ...]]
     stored: list[Support]
-    """The cells that each node's table keeps."""
+    """The cells that each node's table keeps, unless it is `listed`."""
+    tops: list[int]
+    """The node that stands for each one of the tree."""
+    listed: Mapping[int, Listed] = MappingProxyType({})
 
 
 def lay_out(network: Network, *, sparse_memory: int) -> Layout:
     """Listing live terms may take up to `sparse_memory` bytes; with 0, every step is dense."""
-    nodes, scopes = _dense_nodes(network)
-    stored: list[Support] = [None] * len(nodes)
+    nodes, scopes, stored, tops, _ = dense = dense_layout(network)
     if not sparse_memory and not network.supports:
-        return Layout(nodes, scopes, stored)
+        return dense
     cells = [prod([network.tree.sizes[label] for label in scope]) for scope in scopes]
     given = [None if isinstance(node, Step) else network.supports.get(node) for node in nodes]
     has_zeros = network.supports or not all(table.all() for table in network.constants)
@@ -81,10 +103,10 @@ def lay_out(network: Network, *, sparse_memory: int) -> Layout:
         nodes, stored = _sparse_nodes(nodes, cells, live, given, sparse_memory // _BYTES_PER_TERM)
     elif network.supports:
         nodes, stored = _sparse_nodes(nodes, cells, given, given, 0)
-    return Layout(nodes, scopes, stored)
+    return Layout(nodes, scopes, stored, tops)
 
 
-def _dense_nodes(network: Network) -> tuple[list[Node], list[tuple[int, ...]]]:
+def dense_layout(network: Network) -> Layout:
     tree = network.tree
     sizes, leaves, presummed = tree.sizes, len(tree.inputs), tree.presummed
     # Labels that go soonest lie innermost in every intermediate, so all steps run through memory in one direction.
@@ -125,7 +147,7 @@ def _dense_nodes(network: Network) -> tuple[list[Node], list[tuple[int, ...]]]:
 
     def leaf(index: int) -> int:
         node = add(network.sources[index], tuple([label for label in tree.inputs[index] if sizes[label] > 1]))
-        if network.sources[index] in network.supports:
+        if network.keeps_few(network.sources[index]):
             # The block holds only some cells. This step puts them in a table that the others can treat as any.
             node = join(add(UNIT, ()), node, scopes[node])
         for label in scopes[node]:
@@ -153,7 +175,7 @@ def _dense_nodes(network: Network) -> tuple[list[Node], list[tuple[int, ...]]]:
     elif tree.output and scopes[-1] != (output := tuple(label for label in tree.output if sizes[label] > 1)):
         root = len(nodes) - 1
         join(add(UNIT, ()), root, output)
-    return nodes, scopes
+    return Layout(nodes, scopes, [None] * len(nodes), [done[node] for node in range(len(done))])
 
 
 def _mask(support: Support, size: int) -> np.ndarray:
@@ -262,5 +284,4 @@ def _join(step: Dense, x: _Table, y: _Table, out: _Table) -> SparseJoin:
         keep = _mask(out.live, out.cells)[outs]
         xs, ys, outs = xs[keep], ys[keep], outs[keep]
     (x_size, xs), (y_size, ys), (out_size, outs) = x.stored(xs), y.stored(ys), out.stored(outs)
-    forward = Terms.gather(out_size, outs, xs, ys, step.maximum)
-    return SparseJoin(forward, Terms.gather(x_size, xs, ys, outs), Terms.gather(y_size, ys, xs, outs))
+    return SparseJoin(Terms.gather(out_size, outs, xs, ys, step.maximum), x_size, y_size)

@@ -22,6 +22,7 @@ import numpy as np
 from contract import thresholds
 from contract.algebra.semirings import Semiring
 from contract.planning import Tree
+from contract.relations import Relation
 
 
 class Port(IntEnum):
@@ -95,10 +96,15 @@ class Operands:
         self.arguments: list[Argument] = []
         self.mirrored: dict[Source, Source] = {}
         self.supports: dict[Source, bytes] = {}
+        self.relations: dict[Source, Relation] = {}
 
-    def constant(self, table: np.ndarray) -> Source:
+    def constant(self, table: np.ndarray | Relation) -> Source:
         """Fixed, non-negative values (never logarithms), whose zeros may be exploited. One array has one source."""
-        return self.constants.setdefault(id(table), (Source(Port.CONSTANT, len(self.constants)), table))[0]
+        if id(table) not in self.constants:
+            source = Source(Port.CONSTANT, len(self.constants))
+            self.constants[id(table)] = source, np.ones(len(table)) if isinstance(table, Relation) else table
+            self.relations |= {source: table} if isinstance(table, Relation) else {}
+        return self.constants[id(table)][0]
 
     def code(self, size: int) -> Source:
         """A column of integers. Each stands for a one-hot vector, and -1 for a vector of ones. In a loop, each step
@@ -217,6 +223,8 @@ class Network:
     followers: tuple[tuple[tuple[int, ...], Source], ...]
     supports: Mapping[Source, bytes]
     """For an argument of which only some cells are kept, one byte for each cell of its table."""
+    relations: Mapping[Source, Relation]
+    """For a constant that holds only its ones, where they lie."""
     parts: tuple[Part, ...] = ()
     causal: bool = False
     resumed: bool = False
@@ -225,6 +233,10 @@ class Network:
     def each(self) -> list["Network"]:
         """The parts, as networks with the same blocks."""
         return [replace(self, tree=tree, sources=tuple(sources), parts=()) for tree, sources in self.parts] or [self]
+
+    def keeps_few(self, source: Source) -> bool:
+        """Whether a block holds only some cells of its table."""
+        return source in self.supports or source in self.relations
 
     def head_and_step(self, port: Port) -> tuple[int, int]:
         """A row of the array of a port has so many columns of its own, and then so many for each step."""
@@ -309,7 +321,7 @@ class Network:
         """
         magnitudes = []
         for table in self.constants:
-            largest = table.max()
+            largest = table.max(initial=0)
             top, bottom = frexp(largest)[1], frexp(table.min(initial=largest, where=table > 0))[1]
             # The smallest entry must not lose digits, nor the largest overflow.
             magnitudes.append((min(top, max(0, bottom + 1000)) if abs(top) > 2 else 0, top - bottom))

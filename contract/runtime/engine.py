@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import cached_property
 from math import isqrt
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from contract.program import Builder, Form, Layout, Network, Port, Program, lay_
 from contract.program.circuit import Dense, Terms
 from contract.program.stage import Stage
 from contract.text import readable_bytes, readable_count
+
+if TYPE_CHECKING:
+    from contract.program.listing import Listing
 
 _MAX_CELLS = 2**31 - 1
 """Positions in a buffer are 32-bit integers."""
@@ -100,19 +103,38 @@ class Engine:
         """Whether most rows of a loop came near underflow in the last call. That only decides what is tried first."""
         self.idle_machines: list[Any] = []
         self._programs: dict[tuple[Any, ...], tuple[Program, Footprint]] = {}
-        for part in network.each:
-            refuse_if_too_large(part.tree, limits)
+        self._listings = self._listed(network)
+        if self._listings and not network.parts:
+            self.network = network = replace(network, tree=self._listings[0].counted())
+        trees = [own.counted() for own in self._listings] if network.parts else []
+        for tree in (trees := trees or [part.tree for part in network.each]):
+            refuse_if_too_large(tree, limits)
         # Lost range doubles every cell, and so does a tangent.
         parts = (
             2 if network.semiring.logarithmic and network.semiring.arithmetics[0].ordinary else 1
         ) << differentiable
         keep_all = differentiable or network.traced or (not network.open and bool(network.cells[Port.TARGETS]))
+        is_single = not (reused or network.open or self._listings) and (network.picks_best or not network.traced)
+        if is_single and not network.parts and network.tree.seconds >= thresholds.SLICED_SECONDS:
+            from contract.planning import slice_for_cache
+
+            self.network = replace(network, tree=slice_for_cache(network.tree, keep_all=keep_all))
         if not network.parts:
-            self._slice_to_fit(limits, parts, keep_all=keep_all, reorder=reorder)
-        elif (need := 8 * parts * max(tree.peak_cells(True) for tree, _ in network.parts)) > min(
-            limits.memory, 8 * _MAX_CELLS
-        ):
+            self._slice_to_fit(limits, parts, keep_all=keep_all, reorder=reorder and not self._listings)
+        elif (need := 8 * parts * max(tree.peak_cells(True) for tree in trees)) > min(limits.memory, 8 * _MAX_CELLS):
             raise self._too_wide(need)
+
+    def _listed(self, network: Network, *, must: bool = False) -> list["Listing"]:
+        """One for each part; or none, where dense tables or masks of them serve as well."""
+        must = must or bool(network.relations)
+        is_short = network.tree.seconds < thresholds.LEAST_LISTING_SECONDS
+        is_short = is_short and network.tree.operations <= self.limits.operations
+        if not must and (is_short or network.open or (all(map(np.all, network.constants)) and not network.supports)):
+            return []
+        from contract.program.listing import listings
+
+        with collector_paused():
+            return listings(network, self.limits, reused=self.reused, must=must)
 
     def _too_wide(self, need: int) -> TooLargeError:
         return TooLargeError(
@@ -125,7 +147,7 @@ class Engine:
     def has_moderate_constants(self) -> bool:
         """Whether none is much above one, once its power of two is taken out."""
         pairs = zip(self.network.constants, self.network.magnitudes, strict=True)
-        return all(np.ldexp(table.max(), -exponent) <= 4 for table, (exponent, _) in pairs)
+        return all(np.ldexp(table.max(initial=0), -exponent) <= 4 for table, (exponent, _) in pairs)
 
     def gradient_form(self, form: Form, hole: tuple[Port, ...], rows: Any, steps: Any) -> Form | None:
         """One that gives a loop's totals and their gradients in one run, unless each row's own gradient of the shared
@@ -182,6 +204,7 @@ class Engine:
                     break
                 refuse_if_too_large(tree, limits, self.memory_limit)
                 self.network, self._programs = replace(self.network, tree=tree), {}
+                self._listings = self._listings and self._listed(self.network, must=True)
                 vars(self).pop("_layouts", None)
             if sum(table.nbytes for table in self.network.constants) > self.memory_limit:
                 break
@@ -201,6 +224,8 @@ class Engine:
 
     @cached_property
     def _layouts(self) -> list[Layout]:
+        if self._listings:
+            return [own.layout() for own in self._listings]
         sparse = min(self.memory_limit // 4, 3 << 30) if self.reused and not self.network.tree.sliced else 0
         return [lay_out(part, sparse_memory=sparse) for part in self.network.each]
 

@@ -26,7 +26,9 @@ class Slices:
             raise TooLargeError(f"This contraction would take {tree.slices:,} slices. Raise memory_limit.")
         self.engine, self.backend, self.count = engine, backend, arguments.count
         # Under `jax.export` the number of rows may be symbolic.
-        wanted = thresholds.SLICES_AS_ROWS * backend.devices // max(1, self.count) if isinstance(self.count, int) else 1
+        is_light = tree.operations < thresholds.LIGHT_SLICE * tree.slices and engine.footprint(Form()).ports < 1 << 16
+        rows = thresholds.LIGHT_SLICES_AS_ROWS if is_light and xp is np else thresholds.SLICES_AS_ROWS * backend.devices
+        wanted = rows // max(1, self.count) if isinstance(self.count, int) else 1
         self.group = max(n for n in range(1, max(1, wanted) + 1) if tree.slices % n == 0)
         self.turns = tree.slices // self.group
         self._sizes = np.array([tree.sizes[label] for label in tree.sliced], np.int32)

@@ -56,6 +56,12 @@ class _Repeats:
         return question in self.frequent
 
 
+def as_observed(model: Model, evidence: Mapping[int, np.ndarray]) -> Model:
+    """Without the observed parents of large noisy factors, which a maximum would otherwise have to write out."""
+    certain = (v for v, weights in evidence.items() if np.count_nonzero(weights) == 1) if model.summed_helpers else ()
+    return model.given({model.variables[v]: int(evidence[v].argmax()) for v in certain})
+
+
 class Asked:
     """`evidence` holds weights by variable. `known` is a tree to use in place of a search."""
 
@@ -67,6 +73,8 @@ class Asked:
         options: Options,
         known: FactorTree | None = None,
     ) -> None:
+        if question.is_about_all and options.automatic:
+            model = as_observed(model, evidence)
         self.model, self.question, self.evidence, self.options = model, question, evidence, options
         self.general = self._general(question)
         self.known = known or (self.general.tree if self.general else None)

@@ -1,10 +1,11 @@
-"""The one way from a model and a question to a compiled contraction: prune, cut, find a tree, and fill its leaves."""
+"""The one way from a model and a question to a compiled contraction: prune, cut, simplify, plan, and fill."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import prod
-from typing import Any, NamedTuple, TypedDict
+from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 
 import numpy as np
 
@@ -17,6 +18,9 @@ from tensorve.inference.posterior import positions_of
 from tensorve.inference.restriction import Restriction
 from tensorve.model import BayesianNetwork, Model
 from tensorve.model.networks import refuse_dynamic
+
+if TYPE_CHECKING:
+    from tensorve.inference.simplifying.rewriting import Simplified
 
 
 class Keywords(TypedDict, total=False):
@@ -182,10 +186,14 @@ def needed_factors(model: Model, variables: Iterable[int]) -> tuple[int, ...]:
 
 
 class FactorTree(NamedTuple):
-    """A tree over the factors at the positions `factors`, then over the scopes of the joint targets."""
+    """A tree over the factors at the positions `factors`, then over the scopes of the joint targets.
+
+    If it is `simplified`, those leaves take the place of the factors.
+    """
 
     factors: tuple[int, ...]
     tree: Tree
+    simplified: "Simplified | None" = None
 
     def cut_to(self, factors: tuple[int, ...], joints: tuple[Scope, ...], sizes: tuple[int, ...]) -> "FactorTree":
         """The same merges for a question that needs only some of these factors, or other joint targets."""
@@ -236,8 +244,9 @@ class Lowering:
         findings = {variable: np.frombuffer(weights) for variable, weights in question.findings or ()}
         scored = (work.index[name] for given in question.given if not given.is_table for name in given.names)
         asked = [*findings, *question.observed, *scored, *(v for scope in self.targets for v in scope)]
-        asked += range(len(work.sizes)) if question.is_about_all else question.maximised or ()
-        factors = needed_factors(work, asked)
+        asked += range(len(work.sizes)) if question.whole else question.maximised or ()
+        factors = needed_factors(work, range(len(work.sizes)) if question.is_about_all else asked)
+        self.asked = frozenset(asked)
 
         self.followers: list[int] = []
         """The pruned factors of a sample, parents first: it can draw their children from these alone."""
@@ -256,37 +265,79 @@ class Lowering:
         # A likelihood over several variables links them as a factor does, so it needs a tree of its own.
         self.factor_tree = self._find_tree(factors, joints, None if scored_together else known)
 
+    def table(self, position: int) -> Any:
+        return self.cut.tables[position] if self.cut else self.work.factors[position].table
+
+    @cached_property
+    def arguments(self) -> frozenset[int]:
+        """The positions of the factors whose tables each call brings."""
+        names = {given.names[0] for given in self.question.given if given.is_table}
+        own = (position for position, factor in enumerate(self.work.factors if names else ()) if factor.name in names)
+        return self.question.families.union(own)
+
     def _find_tree(self, factors: tuple[int, ...], joints: tuple[Scope, ...], known: FactorTree | None) -> FactorTree:
         work, options, sizes, question, plan = self.work, self.options, self.sizes, self.question, self.options.optimize
+        simplified = known.tree if known and known.simplified else None
         if isinstance(plan, Plan):
             plan.check_fits(self.model)
-            known = FactorTree(plan.factors, plan.tree)
+            known, simplified = FactorTree(plan.factors, plan.tree), plan.tree if plan.simplified else None
         elif options.is_path:
             known = FactorTree(tuple(range(len(work.factors))), Tree.from_path(work.scopes, (), sizes, plan))
         # A tree over other helpers, or one that knows of no order constraint, serves by its order at most.
-        fits = known and len(known.tree.sizes) == len(sizes) and question.maximised is None
+        fits = known and not simplified and len(known.tree.sizes) == len(sizes) and question.maximised is None
         if known and fits and set(factors) <= set(known.factors):
             return known.cut_to(factors, joints, sizes)
-
-        def search() -> FactorTree:
-            inputs = (*(work.scopes[position] for position in factors), *joints)
-            phases = [] if question.maximised is None else [Phase(question.maximised)]
-            effort: dict[str, Any] = {
-                "runs": question.runs,
-                "max_operations": options.operations,
-                "threads": options.threads,
-            }
-            return FactorTree(factors, find_tree(inputs, (), sizes, options.as_order(work), phases=phases, **effort))
-
         # The sizes that one question's evidence leaves seldom come again.
-        return cached(
-            work, None if self.cut else options.key(factors, joints, question.maximised, question.runs), search
+        key = factors, joints, question.maximised, question.runs, self.asked, self.arguments, question.semiring
+        return cached(work, None if self.cut else options.key(*key), lambda: self._search(factors, joints, simplified))
+
+    def _search(self, factors: tuple[int, ...], joints: tuple[Scope, ...], earlier: Tree | None) -> FactorTree:
+        """`earlier` is a tree for these factors once simplified, which serves if they come out the same again."""
+        work, options, sizes, question = self.work, self.options, self.sizes, self.question
+        leaves: Sequence[tuple[Scope, Any]]
+        leaves = [(work.scopes[at], at if at in self.arguments else self.table(at)) for at in factors]
+        inputs, simplified = (*(scope for scope, _ in leaves), *joints), None
+        is_crowded = len(factors) > thresholds.FEW_FACTORS + thresholds.CROWDED * sum(size > 1 for size in sizes)
+        first = Tree.from_heuristic(inputs, (), sizes, "min-fill") if options.automatic and not is_crowded else None
+        cost = thresholds.SECONDS_TO_SIMPLIFY * (len(factors) + thresholds.FEW_FACTORS)
+        is_dear = not first or question.runs * first.seconds > cost or first.operations > options.operations
+        if earlier or (options.automatic and is_dear):
+            found = self._simplified(factors, leaves)
+            own = (*(scope for scope, _ in found.leaves), *joints)
+            if earlier and (earlier.inputs, earlier.sizes) == (own, sizes) and question.maximised is None:
+                return FactorTree(factors, earlier, found)
+            other = Tree.from_heuristic(own, (), sizes, "min-fill")
+            if not first or other.seconds < thresholds.SIMPLER * first.seconds or 2 * len(own) < len(inputs):
+                inputs, leaves, first, simplified = own, found.leaves, other, found
+        tree = find_tree(
+            inputs,
+            (),
+            sizes,
+            options.as_order(work),
+            phases=[] if question.maximised is None else [Phase(question.maximised)],
+            runs=question.runs,
+            max_operations=options.operations,
+            threads=options.threads,
+            tables=[None if isinstance(table, int) else table for _, table in leaves],
+            min_fill=first,
         )
+        return FactorTree(factors, tree, simplified)
+
+    def _simplified(self, factors: tuple[int, ...], leaves: Sequence[tuple[Scope, Any]]) -> "Simplified":
+        from tensorve.inference.simplifying.arranging import arranged
+        from tensorve.inference.simplifying.rewriting import simplify
+
+        scopes = arranged(self.model, self.work, factors, self.sizes)
+        leaves = [(scopes.get(at, scope), table) for at, (scope, table) in zip(factors, leaves, strict=True)]
+        maximum = self.question.semiring is Semiring.MAX
+        return simplify(leaves, self.sizes, self.asked, maximum=maximum, runs=self.question.runs)
 
     def compile(self) -> Lowered:
         work, question, sizes, operands = self.work, self.question, self.sizes, Operands()
-        (factors, tree), positions = self.factor_tree, [*self.factor_tree.factors, *self.followers]
-        tables = self.cut.tables if self.cut else {position: work.factors[position].values for position in positions}
+        factors, tree, simplified = self.factor_tree
+        leaves = [table for _, table in simplified.leaves] if simplified else factors
+        positions = sorted(at for at in leaves if isinstance(at, int)) + self.followers
+        tables = {position: self.table(position) for position in positions}
         extras: list[tuple[Scope, Source]] = [
             ((variable,), operands.code(sizes[variable])) for variable in question.observed
         ]
@@ -313,32 +364,35 @@ class Lowering:
                 operands.target_like(families[name, id(table)][1])
             sources[position] = families[name, id(table)][1]
 
+        own = [sources[leaf] if isinstance(leaf, int) else operands.constant(leaf) for leaf in leaves]
+        drawn = simplified.followers if simplified and question.traced and question.maximised is None else ()
+        followers = [(scope, operands.constant(table)) for scope, table in drawn]
+        followers += [(work.scopes[position], sources[position]) for position in self.followers]
+
         if not isinstance(work, BayesianNetwork):
-            covered = {variable for scope in (*tree.inputs, *(scope for scope, _ in extras)) for variable in scope}
+            covered = {
+                variable for scope in (*work.scopes, *tree.inputs, *(s for s, _ in extras)) for variable in scope
+            }
             extras += [((v,), operands.constant(np.ones(size))) for v, size in enumerate(sizes) if v not in covered]
         # A table that no row changes is read as scalars, which is cheaper than a copy of it for each row.
-        by_row = {given.names[0] for given in question.given if given.is_table and given.by_row}
-        kept = {
-            leaf
-            for leaf in range(len(tree.inputs))
-            if leaf >= len(factors) or work.factors[factors[leaf]].name not in by_row
-        }
+        by_row = {replaced.get(given.names[0]) for given in question.given if given.is_table and given.by_row}
+        kept = {leaf for leaf in range(len(tree.inputs)) if leaf >= len(own) or own[leaf] not in by_row}
         whole = attach(replace(tree, sliced=()) if tree.sliced else tree, [scope for scope, _ in extras], kept)
         compiled = Compiled(
             replace(whole, sliced=tree.sliced) if tree.sliced else whole,
-            [*(sources[position] for position in factors), *joints, *together, *(source for _, source in extras)],
+            [*own, *joints, *together, *(source for _, source in extras)],
             operands,
             semiring=question.semiring,
             limits=self.options,
             traced=question.traced,
-            followers=[(work.scopes[position], sources[position]) for position in self.followers],
+            followers=followers,
             reorder=self.options.automatic,
             reused=question.reused,
             differentiable=question.differentiable,
         )
         uses = Counter(sources.values())
-        own = [(position, tables[position], uses[source]) for position, source in families.values()]
-        return Lowered(question, compiled, used, self.cut.states if self.cut else {}, self._cells(), own)
+        cuts = [(position, tables[position], uses[source]) for position, source in families.values()]
+        return Lowered(question, compiled, used, self.cut.states if self.cut else {}, self._cells(), cuts)
 
     def _declare_given(
         self, operands: Operands, needed: set[Any], extras: list[tuple[Scope, Source]], together: list[Source]
@@ -384,7 +438,7 @@ class Lowering:
 
     def plan(self, lowered: Lowered | None) -> Plan:
         """That of `lowered`, which slicing may have changed; or with None, that of a question which was refused."""
-        work, (factors, tree) = self.work, self.factor_tree
+        work, (factors, tree, simplified) = self.work, self.factor_tree
         peak = lowered.compiled.peak_memory() if lowered else 8 * tree.peak_cells(keep_all=bool(self.targets))
         if lowered and (run := lowered.compiled.tree).sliced != tree.sliced:
             tree = drop(run, range(len(tree.inputs), len(run.inputs)))
@@ -392,4 +446,6 @@ class Lowering:
         observed = sorted(
             v for v, weights in self.question.findings or () if np.count_nonzero(np.frombuffer(weights)) == 1
         )
-        return Plan(work.variables, work.sizes, work.scopes, factors, tree, peak, helpers, target, tuple(observed))
+        live = lowered.compiled.tree.operations if lowered and lowered.compiled.tree.counts else None
+        question = target, tuple(observed), simplified is not None, live
+        return Plan(work.variables, work.sizes, work.scopes, factors, tree, peak, helpers, *question)

@@ -25,13 +25,15 @@ Scope = tuple[int, ...]
 class Plan:
     """The order in which a question's factors are multiplied. Pass it as `optimize` to use it again.
 
-    It depends on the model's variables and scopes, not on the values in its tables.
+    It serves any model with the same variables and scopes, whatever values its tables have.
 
     Attributes:
         tree: The contraction; its leaves are the factors at the positions `factors`, then the joint targets.
         peak_memory: The working bytes of one row. See `Query.peak_memory` for a batch.
         helpers: How many of the last variables, and of the last factors, only decompose others.
         target, observed: The variables of the question's target, if it has only one, and those observed in one state.
+        simplified: Whether the leaves of `tree` are what simplifying has left of those factors.
+        live_operations: Those that zeros leave, if they were counted to make the question fit or to speed it up.
     """
 
     variables: tuple[str, ...]
@@ -43,11 +45,19 @@ class Plan:
     helpers: int = 0
     target: Scope = ()
     observed: Scope = ()
+    simplified: bool = False
+    live_operations: int | None = None
 
     @property
     def order(self) -> list[str]:
         """The variables, as they are summed out."""
-        return self._named(self.tree.order)
+        return self._named(self._order)
+
+    @property
+    def _order(self) -> Scope:
+        """Those that simplifying has removed come first."""
+        gone = {label for at in self.factors for label in self.scopes[at]}.difference(*self.tree.inputs)
+        return (*sorted(gone, reverse=True), *self.tree.order)
 
     @property
     def sliced(self) -> list[str]:
@@ -66,12 +76,14 @@ class Plan:
         """
         kept, own = set(self.factors), len(self.scopes) - self.helpers
         pruned = [position for position in range(len(self.scopes)) if position not in kept]
-        tree = attach(replace(self.tree, sliced=()), [self.scopes[position] for position in pruned])
-        joints, observed = len(self.tree.inputs) - len(kept), set(self.observed).difference(self.target)
+        tree, scopes = replace(self.tree, sliced=()), [self.scopes[position] for position in self.factors]
+        tree = Tree.from_order(scopes, (), tree.sizes, self._order) if self.simplified else tree
+        joints, observed = len(tree.inputs) - len(kept), set(self.observed).difference(self.target)
+        tree = attach(tree, [self.scopes[position] for position in pruned])
         leaves = [position if position < own else None for position in (*self.factors, *[own] * joints, *pruned)]
         sizes = tuple(1 if variable in observed else size for variable, size in enumerate(self.sizes))
         tree = replace(relabelled(tree, leaves, self.scopes[:own], sizes), output=self.tree.output or self.target)
-        if pruned or self.helpers or sizes != self.tree.sizes:
+        if pruned or self.helpers or self.simplified or sizes != self.tree.sizes:
             other = min(quick_trees(tree.inputs, tree.output, sizes), key=lambda own: own.operations)
             tree = other if thresholds.BETTER_PATH * other.operations < tree.operations else tree
         return list(tree.path)
@@ -100,12 +112,17 @@ class Plan:
             more = f", ... ({len(items):,} in all)" if len(items) > _SHOWN else ""
             return ", ".join(map(str, items[:_SHOWN])) + more
 
+        live = "" if self.live_operations is None else f", of which {readable_count(self.live_operations)} are live"
         rows = {
             "order": some(self.order),
             # Where factors are left out, the path over all of them would take a search.
-            **({} if self.helpers or len(self.factors) < len(self.scopes) else {"path": some(self.path)}),
+            **(
+                {}
+                if self.helpers or self.simplified or len(self.factors) < len(self.scopes)
+                else {"path": some(self.path)}
+            ),
             "width": self.width,
-            "operations": readable_count(self.operations),
+            "operations": readable_count(self.operations) + live,
             "largest table": f"{readable_count(self.largest)} cells",
             "peak memory": f"{readable_bytes(self.peak_memory)} for one row",
         }
@@ -115,6 +132,7 @@ class Plan:
             )
         own = len(self.scopes) - self.helpers
         title = f"Plan for {sum(position < own for position in self.factors):,} of {own:,} factors"
+        title += f", simplified to {len(self.tree.inputs):,}" * self.simplified
         return "\n".join([title, *(f"  {name:<14}{value}" for name, value in rows.items())])
 
     def check_fits(self, model: Model) -> None:
@@ -150,7 +168,7 @@ class Plan:
             "sizes": self.sizes,
             "scopes": self.scopes,
             "factors": self.factors,
-            "joint_targets": self.tree.inputs[len(self.factors) :],
+            "joint_targets": self.tree.inputs[0 if self.simplified else len(self.factors) :],
             "states_left": self.tree.sizes,
             "merges": self.tree.merges,
             "sliced": self.tree.sliced,
@@ -161,6 +179,8 @@ class Plan:
             "target": self.target,
             "observed": self.observed,
             "output": self.tree.output,
+            "simplified": self.simplified,
+            "live_operations": self.live_operations,
         }
         body |= {name: value for name, value in optional.items() if value}
         return json.dumps({"format": FORMAT, "version": VERSION, **body}) + "\n"
@@ -192,15 +212,16 @@ class Plan:
         factors, left = _counts(saved["factors"], len(scopes)), _counts(saved["states_left"])
         if not len(variables) == len(sizes) == len(left) or len(set(factors)) < len(factors):
             raise ValueError("its lists of variables, sizes and factors do not agree.")
-        inputs = (*(scopes[position] for position in factors), *map(_counts, saved["joint_targets"]))
+        # A simplified plan lists all its operands with the joint targets.
+        simplified, (live,) = saved.get("simplified") is True, _counts([saved.get("live_operations", 0)])
+        inputs = (*(scopes[position] for position in factors if not simplified), *map(_counts, saved["joint_targets"]))
         target, observed, output = (
             _counts(saved.get(name, ()), len(sizes)) for name in ("target", "observed", "output")
         )
         tree = Tree(inputs, output, left, tuple(map(_counts, saved["merges"])), _counts(saved["sliced"]))  # type: ignore[arg-type]
         (helpers,) = _counts([saved.get("helpers", 0)], min(len(variables), len(scopes)) + 1)
-        return cls(
-            variables, sizes, scopes, factors, tree, _counts([saved["peak_memory"]])[0], helpers, target, observed
-        )
+        (peak,) = _counts([saved["peak_memory"]])
+        return cls(variables, sizes, scopes, factors, tree, peak, helpers, target, observed, simplified, live or None)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes JSON. The file appears whole or not at all."""

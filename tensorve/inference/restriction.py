@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -25,6 +26,10 @@ def impossible(model: Model, observed: Mapping[int, object]) -> ImpossibleEviden
     )
 
 
+def _nonzero(table: Any) -> Any:
+    return table != 0 if isinstance(table, np.ndarray) else table
+
+
 class Restriction:
     """With `follow_zeros` it also drops each state that has only zeros in some table, until none is left to drop.
 
@@ -45,7 +50,7 @@ class Restriction:
     ) -> None:
         self.model, self.evidence = model, evidence
         self.states: dict[int, np.ndarray] = {}
-        self._values = {position: model.factors[position].values for position in factors}
+        self._values = {position: model.factors[position].table for position in factors}
         for variable, weights in evidence.items():
             self._keep(variable, weights > 0)
         if follow_zeros:
@@ -86,7 +91,7 @@ class Restriction:
 
     def _follow_zeros(self) -> None:
         distinct = {id(table): table for table in self._values.values()}
-        nonzero = {key: table != 0 for key, table in distinct.items() if not table.all()}
+        nonzero = {key: _nonzero(table) for key, table in distinct.items() if not table.all()}
         pending = dict.fromkeys(position for position, table in self._values.items() if id(table) in nonzero)
         holders = defaultdict(list)
         for position in pending:

@@ -87,7 +87,7 @@ def read_cases(model: Model, data: Any, weights: Any, ignore: Any, real_gaps: bo
     if not codes.size:
         raise EvidenceError("The data is empty. Give at least one row.")
     weights = np.broadcast_to(1.0, len(codes)) if weights is None else checked_weights(weights, len(codes))
-    return Cases(model.decomposed, codes, weights)
+    return Cases(model.decomposed.written_out, codes, weights)
 
 
 def _slices(rows: int, columns: int) -> Iterator[slice]:

@@ -95,7 +95,7 @@ def read_sequences(
         lengths = _checked_lengths([array.shape[1]] * len(array) if lengths is None else lengths, *array.shape[:2])
         codes = steps_of(array[np.arange(array.shape[1]) < lengths[:, None]])
     weights = np.ones(len(lengths)) if weights is None else checked_weights(weights, len(lengths))
-    return Sequences(network, network.unroll(2 * network.lag + 1).decomposed, codes, lengths, weights)
+    return Sequences(network, network.unroll(2 * network.lag + 1).decomposed.written_out, codes, lengths, weights)
 
 
 def _copies(network: DynamicNetwork, name: str) -> list[str]:

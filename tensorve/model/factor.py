@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from math import prod
 from numbers import Real
 from types import MappingProxyType
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,17 @@ from tensorve.presentation import Presentable
 
 _MAX_AXES = 64
 _SURELY_FITS = 1 << 24
+MAX_TABLE_CELLS = 1 << 26
+
+States = Mapping[str, Sequence[str]]
+
+
+class Slot(NamedTuple):
+    """The axis of a piece at which one of a factor's variables enters, itself or through a helper."""
+
+    piece: int
+    axis: int
+    variable: str
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False, slots=True, weakref_slot=True)
@@ -49,6 +60,10 @@ class Factor(Presentable):
     overrides the members from `shape` to `pieces`."""
     helpers_may_be_maximised: ClassVar[bool] = False
     """Whether its own variables leave only one assignment of its helpers, so that a maximum over them is their sum."""
+    awaits_states: ClassVar[bool] = False
+    """Whether it has no shape until it is `ordered`."""
+    is_conditional: ClassVar[bool] = True
+    """For one that decomposes, whether a Bayesian network may have it."""
 
     def __init__(self, variables: str | Iterable[str], values: Any, name: str | None = None) -> None:
         scope = read_scope(variables)
@@ -69,7 +84,12 @@ class Factor(Presentable):
     def shape(self) -> tuple[int, ...]:
         return self.values.shape
 
-    def ordered(self, states: Mapping[str, Sequence[str]]) -> Factor:
+    @property
+    def table(self) -> Any:
+        """Its values as inference takes them: an array, or a `contract.Relation`."""
+        return self.values
+
+    def ordered(self, states: States) -> Factor:
         """This factor with no labels of its own, and with each axis in the order of `states`."""
         if not any(self.labels):
             return self
@@ -102,6 +122,15 @@ class Factor(Presentable):
     @property
     def stuck_parameters(self) -> list[str]:
         """Those whose zeros a fit could never leave, though complete data would lift them in a whole table."""
+        return []
+
+    def given(self, codes: Mapping[str, int]) -> Factor:
+        """One that is no harder to maximise over, and is the same wherever these variables have these states."""
+        return self
+
+    @property
+    def slots(self) -> list[Slot]:
+        """Those of its pieces whose variables may change places with each other."""
         return []
 
     def pieces(self, helper: Callable[[str, int, int], str]) -> list[Factor]:
@@ -249,6 +278,15 @@ class Factor(Presentable):
     def __repr__(self) -> str:
         name = "" if self.name is None else f", name={self.name!r}"
         return f"Factor({self.variables}, shape={self.shape}{name})"
+
+
+def check_can_be_written_out(factor: Factor) -> None:
+    if (cells := prod(factor.shape)) > MAX_TABLE_CELLS or len(factor.shape) > _MAX_AXES:
+        raise TooLargeError(
+            f"The decomposed table of {factor.name or factor.variables[-1]!r} would have {readable_count(cells)} "
+            f"entries over {len(factor.shape)} variables when written out, and the limit is {MAX_TABLE_CELLS:,} over "
+            f"{_MAX_AXES}. Marginals, gradients and samples do not need that."
+        )
 
 
 def scope_sizes(factors: Iterable[Factor]) -> dict[str, int]:

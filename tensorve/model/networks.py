@@ -3,6 +3,7 @@
 import heapq
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
+from math import prod
 from types import MappingProxyType
 from typing import Any, NoReturn
 
@@ -18,6 +19,8 @@ from tensorve.presentation import Presentable
 from tensorve.text import plural
 
 States = Mapping[str, int | Iterable[Any]]
+_LARGE_CELLS = 1024
+"""A smaller table is as good written out."""
 
 
 class Model(Presentable):
@@ -35,6 +38,8 @@ class Model(Presentable):
         scopes: For each factor, the positions of its variables.
         decomposes: Whether any factor does.
         summed_helpers: The positions in `decomposed` of the helpers that may not be maximised over.
+        chains: In a model of pieces, the slots of each original factor that has some, as the position of the piece,
+            its axis, and the position of the original variable.
     """
 
     variables: tuple[str, ...]
@@ -47,6 +52,7 @@ class Model(Presentable):
     scopes: tuple[tuple[int, ...], ...]
     decomposes: bool
     summed_helpers: frozenset[int]
+    chains: Mapping[int, list[tuple[int, int, int]]]
 
     def __init__(self, states: States, factors: Iterable[Factor]) -> None:
         if type(self) is Model:
@@ -66,12 +72,13 @@ class Model(Presentable):
         tables = {name: table for factor in named for name, table in factor.parameters.items()}
         vars(self).update(factors=named, tables=MappingProxyType(tables))
         decomposed, summed = self._decompose(lambda factor: True)
-        vars(self).update(_decomposed=decomposed, decomposes=decomposed is not None, summed_helpers=summed)
+        decomposes = any(factor.decomposes for factor in named)
+        vars(self).update(_decomposed=decomposed, decomposes=decomposes, summed_helpers=summed, chains={})
 
     def _decompose(self, chosen: Callable[[Factor], bool]) -> tuple["Model | None", frozenset[int]]:
         """With the `chosen` factors in pieces and the others written out; and the helpers that must be summed."""
         states: dict[str, Any] = {}
-        kept, added = list(self.factors), []
+        kept, added, chains = list(self.factors), list[Factor](), {}
         summed: set[int] = set()
 
         def helper(child: str, number: int, size: int) -> str:
@@ -83,16 +90,20 @@ class Model(Presentable):
 
         for position, factor in enumerate(self.factors):
             if factor.decomposes:
-                first = len(self.states) + len(states)
-                whole = not chosen(factor)
+                first, whole = len(self.states) + len(states), not chosen(factor)
                 *more, kept[position] = (
                     [Factor(factor.variables, factor.values, factor.name)] if whole else factor.pieces(helper)
                 )
+                places = [*range(len(kept) + len(added), len(kept) + len(added) + len(more)), position]
+                if not whole and (slots := factor.slots):
+                    chains[position] = [(places[piece], axis, self.index[name]) for piece, axis, name in slots]
                 added += more
                 summed.update(() if factor.helpers_may_be_maximised else range(first, len(self.states) + len(states)))
-        return None if kept == list(self.factors) else type(self)({**self.states, **states}, kept + added), frozenset(
-            summed
-        )
+        if kept == list(self.factors):
+            return None, frozenset()
+        pieces = type(self)({**self.states, **states}, kept + added)
+        vars(pieces).update(chains=MappingProxyType(chains))
+        return pieces, frozenset(summed)
 
     @property
     def decomposed(self) -> "Model":
@@ -108,7 +119,18 @@ class Model(Presentable):
     @property
     def for_maxima(self) -> "Model":
         """The same with only those factors in pieces whose helpers may be maximised over."""
-        return self._partly_decomposed(True) if self.summed_helpers else self.decomposed
+        model = self.given({})
+        return model._partly_decomposed(True) if model.summed_helpers else model.decomposed
+
+    def given(self, codes: Mapping[str, int]) -> "Model":
+        """With each large factor whose helpers must be summed as it is where these variables have these states."""
+
+        def make() -> Any:
+            large = (f.decomposes and prod(f.shape) > _LARGE_CELLS for f in self.factors)
+            factors = tuple(f.given(codes) if is_large else f for f, is_large in zip(self.factors, large, strict=True))
+            return factors != self.factors and type(self)(self.states, factors)
+
+        return (self.summed_helpers and cached(self, ("given", *codes.items()), make)) or self
 
     def _partly_decomposed(self, for_maxima: bool) -> "Model":
         def make() -> Any:
@@ -152,7 +174,7 @@ class Model(Presentable):
                 f"{suggest(unknown, self.variables)}",
             ) from None
         shape = tuple([self.sizes[variable] for variable in scope])
-        if factor.shape != shape:
+        if not factor.awaits_states and factor.shape != shape:
             # Labels tell better than a shape what is amiss.
             factor.ordered(self.states)
             raise FactorError.at(
@@ -171,6 +193,12 @@ class Model(Presentable):
         for position, factor in enumerate(factors):
             name = self._default_name(position, factor) if factor.name is None else factor.name
             if factor.decomposes:
+                if self.is_bayesian and not factor.is_conditional:
+                    raise FactorError.at(
+                        position,
+                        f"{factor!r} is a constraint, and no conditional table. Put it in a MarkovNetwork, or use "
+                        "tv.gate or an automaton with an output.",
+                    )
                 named.append(factor.renamed(factor.variables, name))
                 continue
             if name not in first:

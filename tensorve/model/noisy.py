@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from tensorve.errors import EvidenceError, ModelError, suggest
+from tensorve.errors import ModelError
 from tensorve.model.arrays import freeze
+from tensorve.model.factor import States
 from tensorve.model.labelled import Axis, ordered_table, read_table
-from tensorve.model.labels import Labels
-from tensorve.model.noisy_table import NoisyMax, States, check_effects, noisy_scope
-from tensorve.model.polarity import runs_upward
+from tensorve.model.noisy_table import NoisyMax, check_effects, noisy_scope
+from tensorve.model.polarity import code_of, on_by_variable, runs_upward, states_on
 from tensorve.text import some
 
 _ENDS = ("first", "last")
@@ -38,9 +38,7 @@ def noisy_or(
     spontaneous = freeze(leak, "the leak of a noisy-OR")
     if spontaneous.ndim or not all(0 <= p <= 1 for p in np.append(chances, spontaneous)):
         raise ModelError("The strengths and the leak of a noisy-OR are probabilities. Give numbers from 0 to 1.")
-    labels = dict(on.items()) if hasattr(on, "items") else dict.fromkeys(scope, on)
-    for unknown in labels.keys() - scope:
-        raise ModelError(f"`on` names {unknown!r}, which is not in this noisy-OR. {suggest(unknown, scope)}")
+    labels = on_by_variable(scope, on, "noisy-OR")
     effects = [[[1, 0], [1 - p, p]] for p in np.broadcast_to(chances, len(parents))]
     upward = NoisyMax(scope, effects, [1 - spontaneous, spontaneous], "first", name)
     return upward.awaiting(partial(_or_in_model, upward, labels), is_labelled=on is not None)
@@ -61,15 +59,9 @@ def _off_and_on(name: str, labels: Sequence[str], on: Any) -> list[int]:
         raise ModelError(
             f"A noisy-OR has the shape of variables with two states, but {name!r} has {len(labels)}. Use tv.noisy_max."
         )
-    if on is not None:
-        code = _code(name, labels, on, "on", " Where variables differ, give `on` a dict from each name to its label.")
-        return [1 - code, code]
-    if not runs_upward(labels):
-        raise ModelError(
-            f"A noisy-OR must know which state of {name!r} is on, and {some(labels)} do not plainly run from off to "
-            f"on. Pass on={labels[0]!r} or on={labels[1]!r}, or a dict from each variable to its label."
-        )
-    return [0, 1]
+    if (order := states_on(name, on, labels, "noisy-OR")).sum() != 1:
+        raise ModelError(f"In a noisy-OR one state of {name!r} is on and the other off, but `on` is {on!r}.")
+    return order.tolist()
 
 
 def noisy_max(
@@ -126,7 +118,7 @@ def _max_in_model(
                 f"plainly begin with it. Pass off={labels[0]!r} or off={labels[-1]!r}."
             )
     elif off not in _ENDS:
-        code = _code(child, labels, off, "off", " It may also be 'first' or 'last'.")
+        code = code_of(child, labels, off, "off", " It may also be 'first' or 'last'.")
         if 0 < code < len(labels) - 1:
             raise ModelError(f"off={off!r} is in the middle of {some(labels)}. Declare {child!r} in order of severity.")
         off = _ENDS[code > 0]
@@ -142,10 +134,3 @@ def _assembled(
 
 def _owner(scope: tuple[str, ...]) -> str:
     return f"the effect of {scope[0]!r} on {scope[1]!r}" if len(scope) > 1 else f"the leak of {scope[0]!r}"
-
-
-def _code(name: str, labels: Sequence[str], label: Any, argument: str, advice: str) -> int:
-    try:
-        return Labels.of(name, labels).code(label, advice)
-    except EvidenceError as error:
-        raise ModelError(f"`{argument}` is {label!r}, but {error}") from None

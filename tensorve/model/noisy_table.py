@@ -3,22 +3,17 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from functools import cached_property, reduce
 from itertools import count
-from math import prod
 from typing import Any
 
 import numpy as np
 
-from contract import TooLargeError, readable_count
 from tensorve.errors import ModelError
 from tensorve.model.arrays import freeze
-from tensorve.model.factor import Factor, read_scope
+from tensorve.model.factor import Factor, Slot, States, check_can_be_written_out, read_scope
 from tensorve.model.labelled import is_labelled
+from tensorve.model.machines import explore
 from tensorve.model.rows import ROW_TOLERANCE, normalised, row_sums
 from tensorve.text import plural
-
-MAX_TABLE_CELLS = 1 << 26
-
-States = Mapping[str, Sequence[str]]
 
 
 class NoisyMax(Factor):
@@ -82,7 +77,8 @@ class NoisyMax(Factor):
         return self._in_model(states) if self._in_model else self
 
     def renamed(self, variables: Iterable[str], name: str | None) -> "NoisyMax":
-        return NoisyMax(variables, self.effects, self.leak, self.off, name, self.idle)
+        fields = {field: getattr(self, field) for field in ("labels", "effects", "leak", "off", "idle")}
+        return object.__new__(NoisyMax)._set(variables=noisy_scope(variables), name=name, **fields)
 
     def with_parameters(self, tables: Mapping[str, np.ndarray]) -> "NoisyMax":
         leak, *effects = (tables.get(name, table) for name, table in self.parameters.items())
@@ -109,12 +105,7 @@ class NoisyMax(Factor):
                 f"The noisy table of {self.variables[-1]!r} is given by labels, so only a model can put it in order. "
                 "Take it from `model.factors`."
             )
-        if prod(self.shape) > MAX_TABLE_CELLS or len(self.shape) > 64:
-            raise TooLargeError(
-                f"The noisy table of {self.variables[-1]!r} would have {readable_count(prod(self.shape))} entries over "
-                f"{len(self.shape)} variables when written out, and the limit is {MAX_TABLE_CELLS:,} over "
-                "64. Marginals, gradients and samples do not need that."
-            )
+        check_can_be_written_out(self)
         combine = self._most_severe()
         table = reduce(lambda so_far, e: np.tensordot(so_far, e @ combine, 1), self.effects, self.leak)
         return freeze(normalised(table), "a noisy table")
@@ -146,6 +137,27 @@ class NoisyMax(Factor):
         """The effects of parents with no strength."""
         _, *effects = self.parameters.items()
         return [name for name, effect in effects if (effect[:, 0 if self.off == "first" else -1] == 1).all()]
+
+    def given(self, codes: Mapping[str, int]) -> Factor:
+        """The effects of observed parents join the leak. If all the others are certain, what is left is a machine."""
+        (*parents, child), combine, leak, left = self.variables, self._most_severe(), self.leak, {}
+        for parent, effect in zip(parents, self.effects, strict=True):
+            if parent in codes:
+                leak = leak @ (effect[codes[parent]] @ combine)
+            else:
+                left[parent] = effect
+        if not left or not all((effect.max(axis=1) == 1).all() for effect in left.values()):
+            is_same = len(left) == len(parents)
+            return self if is_same else NoisyMax([*left, child], [*left.values()], leak, self.off, self.name)
+        inputs, worse = [effect.argmax(axis=1) for effect in left.values()], combine.argmax(axis=2).tolist()
+        start, outputs = 0 if self.off == "first" else len(leak) - 1, leak @ combine
+        step, widths = (lambda so_far, _, symbol: worse[so_far][symbol]), [len(leak)] * len(left)
+        machine = explore("gate", inputs, widths, start, step, outputs.__getitem__, has_output=True, is_symmetric=True)
+        return machine.renamed([*left, child], self.name)
+
+    @property
+    def slots(self) -> list[Slot]:
+        return [Slot(2 * i + 2, 1, parent) for i, parent in enumerate(self.variables[:-1])]
 
     def pieces(self, helper: Callable[[str, int, int], str]) -> list[Factor]:
         """A chain of conditional tables, in which each link takes the more severe of two effects."""

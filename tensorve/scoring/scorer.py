@@ -108,7 +108,7 @@ class Scorer:
     def rows_per_call(self) -> int:
         rows = min(
             thresholds.SCORED_RESULTS // len(self.names),
-            thresholds.SCORED_OPERATIONS // max(1, self.query.plan.operations),
+            thresholds.SCORED_OPERATIONS // max(1, self.query.plan.live_operations or self.query.plan.operations),
         )
         return max(rows, thresholds.FEWEST_SCORED_ROWS)
 

@@ -116,14 +116,17 @@ def _check_trace(tables: Tables, extents: Extents) -> None:
     _within(tables.steps[:, TERMS] - 1, extents.widest, "a choice")
     largest = np.zeros(extents.labels, np.int64)
     for step, chosen in zip(tables.steps, tables.chosen, strict=True):
-        labels, strides, sizes = chosen[: step[CHOSEN]].T
-        _within(labels, extents.labels, "a label")
-        _require(strides.min() > 0 and sizes.min() > 0, "a label's size")
-        largest[labels] = np.maximum(largest[labels], (sizes if len(labels) > 1 else step[TERMS]) - 1)
-    for step, known, kept in zip(tables.steps, tables.known, tables.kept, strict=True):
+        _within(chosen[: step[CHOSEN], 0], extents.labels, "a label")
+        for label, stride, size, first in chosen[: step[CHOSEN]].tolist():
+            _require(stride > 0 and size > 0, "a label's size")
+            largest[label] = max(largest[label], (size if step[CHOSEN] > 1 or first >= 0 else step[TERMS]) - 1)
+    for step, known, chosen, kept in zip(tables.steps, tables.known, tables.chosen, tables.kept, strict=True):
         known, terms = known[: step[KNOWN]], _stretch(tables.terms, step[FIRST_TERM], step[TERMS], "a choice")
         _within(known[:, 0], extents.labels, "a label")
         _require(min(known.min(initial=0), terms.min()) >= 0, "an offset")
+        for _, _, size, first in chosen[: step[CHOSEN]].tolist():
+            cells = largest[known[:, 0]] @ known[:, 1] + step[TERMS]
+            _require(first < 0 or _stretch(tables.ranks, first, cells, "a state").max() < size, "a state")
         for side, (start, handed) in enumerate(kept):
             furthest = largest[known[:, 0]] @ known[:, 1 + side] + terms[:, side].max()
             if step[X_RANKS + side] >= 0:

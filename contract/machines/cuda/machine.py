@@ -76,7 +76,8 @@ class CudaMachine:
         (integers, reals), own, each = _scratch(stages, arithmetic), trip.registers[0].shape[1], trip.inputs[0].shape[2]
         widest = max(stage.trace.widest if stage.trace else 0 for stage in stages)
         buffer = max(stage.by_level.cells for stage in stages)
-        extents = Extents(buffer, shared.outputs[0].size, own + each, columns, labels, widest)
+        spares = max(stage.trace.spares if stage.trace else 0 for stage in stages)
+        extents = Extents(buffer, shared.outputs[0].size, own + each, columns, spares, widest)
         (tables, joined), legs = _tables(work, launch.workers, extents), np.array(trip.legs, np.int32).reshape(-1, 4)
         if loop:
             check_loop(tables, extents, legs, len(trip.ends), steps, loop.stack)
@@ -141,7 +142,7 @@ def _values(stage: Stage, start: int, stop: int) -> int:
 def _scratch(stages: list[Stage], arithmetic: Arithmetic) -> tuple[int, int]:
     """The integers and the floats of one tracer."""
     traces = [stage.trace for stage in stages if stage.trace]
-    return scratch_rows(traces[0].labels, max(own.widest for own in traces), len(arithmetic.one)) if traces else (0, 0)
+    return scratch_rows(traces[0].spares, max(own.widest for own in traces), len(arithmetic.one)) if traces else (0, 0)
 
 
 def _tables(work: Stage | Loop, workers: int, extents: Extents) -> tuple[Tables, np.ndarray]:

@@ -40,7 +40,7 @@ def way_of(job: Any, tables: Any, handed: Array, best: Any, arrays: Any, tracer:
     trace = (
         view(tables, INT, job.steps, (job.choices, 6)),
         view(tables, INT, job.known, (job.choices, job.most_known, 3)),
-        view(tables, INT, job.chosen, (job.choices, job.most_chosen, 3)),
+        view(tables, INT, job.chosen, (job.choices, job.most_chosen, 4)),
         view(tables, INT, job.terms, (0, 2)),
         view(tables, INT, job.ranks, (0,)),
     )

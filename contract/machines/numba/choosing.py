@@ -92,8 +92,10 @@ def _choose(cells: Array, way: Any, i: int, first: int, block: Any) -> None:
             weights[d] = total[d] = total[d] + weights[d]
     if best:
         return
+    # A choice that names only spare labels has one term.
+    column = np.uint64(min(chosen[i, 0, 0], noise.shape[1] - 1))
     for d in range(count):
-        picks[d], total[d] = 0, total[d] * noise[np.uint64(first + d), np.uint64(chosen[i, 0, 0])]
+        picks[d], total[d] = 0, total[d] * noise[np.uint64(first + d), column]
     for t in range(width - 1):
         running = reals[3 + parts * t]
         for d in range(count):
@@ -103,7 +105,7 @@ def _choose(cells: Array, way: Any, i: int, first: int, block: Any) -> None:
 @inlined
 def follow(cells: Array, way: Any, first_row: int, draws: int, done: int, block: Any) -> None:
     """Makes every choice for a block of the draws of a tile's rows, which comes after `done` others."""
-    (steps, _, chosen, _, _), _, _, _, _, result, (own, _) = way
+    (steps, _, chosen, _, ranks), _, _, _, _, result, (own, _) = way
     first, count = first_row * draws + done, _count(block)
     for d in range(count):
         own[LANE, d] = (done + d) // draws if draws > 1 else done + d
@@ -112,7 +114,10 @@ def follow(cells: Array, way: Any, first_row: int, draws: int, done: int, block:
         for j in range(steps[i, CHOSEN]):
             states, picks = own[STATES + chosen[i, j, 0]], own[_PICK]
             stride, size = np.uint32(chosen[i, j, 1]), np.uint32(chosen[i, j, 2])
-            if steps[i, CHOSEN] == 1:
+            if chosen[i, j, 3] >= 0:
+                for d in range(count):
+                    states[d] = max(0, at(ranks, chosen[i, j, 3] + own[_X, d] + picks[d]))
+            elif steps[i, CHOSEN] == 1:
                 for d in range(count):
                     states[d] = picks[d]
             else:

@@ -25,8 +25,8 @@ def _way(arithmetic: Arithmetic, trace: Trace, kept: Any, scalars: np.ndarray, n
     """As `choosing.py` describes it."""
     best, parts, shape = arithmetic.picks_best, scalars.shape[1], (prod(states.shape[:-1]), trace.labels)
     uniform = np.zeros((0, 0)) if best else np.require(noise, np.float64, ["C", "W"]).reshape(shape)
-    block = min(max(1, (1 << 15) // (trace.widest + trace.labels)), 128)
-    integers, reals = scratch_rows(trace.labels, trace.widest, parts)
+    block = min(max(1, (1 << 15) // (trace.widest + trace.spares)), 128)
+    integers, reals = scratch_rows(trace.spares, trace.widest, parts)
     scratch = np.zeros((integers, block), np.int32), np.empty((reals, block))
     handed = scalars.reshape(-1, parts, 1)
     return trace.arrays, kept, handed, (best, arithmetic.logarithms), uniform, states.reshape(shape), scratch

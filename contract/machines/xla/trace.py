@@ -33,10 +33,10 @@ def follow(arithmetic: Arithmetic, stage: Stage, tables: Tables, noise: Array) -
     def turn(width: int, states: Array, own: Any) -> tuple[Array, None]:
         chosen = own.chosen[:, 0]
         return states.at[chosen].set(
-            choice.choose(arithmetic, read, width, own, states, by_label[chosen[0]], row)
+            choice.choose(arithmetic, read, width, own, states, by_label[jnp.minimum(chosen[0], labels - 1)], row)
         ), None
 
-    states, widths = jnp.pad(by_label.astype(np.int32), ((0, 1), (0, 0))), trace.steps[:, TERMS]
+    states, widths = jnp.pad(by_label.astype(np.int32), ((0, trace.spares - labels), (0, 0))), trace.steps[:, TERMS]
     for start, stop in runs_of_like_width(widths, np.ones_like(widths), _SCAN_SHARE * widths.sum()):
         run = choice.Choice(*(field[start:stop] for field in choices))
         states, _ = lax.scan(partial(turn, int(widths[start:stop].max())), states, run)

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from contract import Backend, Result, Semiring, cached, is_readable, refuse_if_too_large, runs_on_host
+from contract import Backend, Result, Semiring, cached, is_readable, runs_on_host
 from tensorve import thresholds
 from tensorve.cases.codes import Array, read_codes
 from tensorve.errors import EvidenceError, ModelError
@@ -47,7 +47,9 @@ class Runner:
         self.targets = Targets.of(self.model, targets)
         question = Question(self.targets.scopes, observed=self.columns, runs=thresholds.RUNS_OF_A_QUERY)
         self.tree = Lowering(self.model, question, self.options).factor_tree
-        refuse_if_too_large(self.tree.tree, self.options)
+        if self.tree.tree.operations > self.options.operations:
+            # This counts the terms that zeros leave.
+            self.lowered()
 
     def on(self, backend: Backend) -> Self:
         """The same programs, called through another library."""

@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from contract import Semiring
+from tensorve.cases.evidence import evidence_weights
+from tensorve.inference.asking import as_observed
 from tensorve.inference.lowering import Keywords, Options, check_model
 from tensorve.inference.posterior import Target, TargetsLike, positions_of
 from tensorve.inference.questions.marginals import ask
@@ -39,6 +41,8 @@ def mpe(
     """The most probable assignment of all variables. Among ties it is one optimum, the same on every run."""
     check_model(model)
     kind: dict[str, Any] = {"semiring": Semiring.MAX}
+    if model.summed_helpers and Options(**options).automatic:
+        model = as_observed(model, evidence_weights(model, evidence, likelihoods))
     if model.summed_helpers:
         work = Options(**options).working_model(model)
         kind = {"maximised": frozenset(range(len(work.sizes))) - model.summed_helpers}

@@ -128,7 +128,7 @@ class SequenceLowering:
         for scope in map(self._scope, self.targets):
             self.by_step.append((0, (scope, operands.target(prod(self.sizes[v] for v in scope), by_step=True))))
 
-        *steps, end = ([(s, replaced.get(f.name) or operands.constant(f.values)) for s, f in own] for own in factors)
+        *steps, end = ([(s, replaced.get(f.name) or operands.constant(f.table)) for s, f in own] for own in factors)
         parts = [
             self._part([(self.entering, start)], self.at_start, self.entering),
             *(self._slice(t, [(self.entering, carry), *leaves], operands) for t, leaves in enumerate(steps)),
