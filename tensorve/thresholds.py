@@ -34,6 +34,13 @@ SCORED_CELLS, SCORED_RESULTS, SCORED_OPERATIONS, FEWEST_SCORED_ROWS = 1 << 24, 1
 """Encoding costs a fixed time for each column, so its chunks are long. A call of the query is short, both to bound its
 copy of the results and to move the progress bar."""
 
+# Targets that are too wide together.
+LONG_QUESTION, GROUP_OPERATIONS, GROUP_GROWTH = 1000, 300_000_000, 8
+"""A group may take this many operations, which is about the time of planning it, or so many times those of the
+evidence alone. Targets that take the first number of times as many together are asked in groups."""
+FEWEST_PRODUCTS, PRODUCT_CELLS = 8, 1 << 22
+"""So many children repay a batch over their parents, which takes so many likelihoods at a time."""
+
 # Simplifying.
 SECONDS_TO_SIMPLIFY, FEW_FACTORS, SIMPLER = 200e-6, 250, 0.8
 """For each factor, and for so many more. The result is used if it takes this share of the time, or half the steps."""

@@ -6,6 +6,7 @@ listed over the labels that those zeros *bind*. Its other labels are *free*: the
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache, lru_cache
 from itertools import permutations
 from math import inf, prod
 from typing import NamedTuple
@@ -57,8 +58,14 @@ def relation_of(table: np.ndarray | Relation, shape: tuple[int, ...]) -> Relatio
     """The cells that are not zero, unless listing them would gain nothing. `shape` lacks the axes of length one."""
     if isinstance(table, Relation):
         return Relation(shape, table.codes[[axis for axis, size in enumerate(table.shape) if size > 1]])
-    share = 1 if table.size < thresholds.FORGOTTEN_CELLS else thresholds.DENSE_SHARE
-    return Relation.of(table.reshape(shape)) if shape and np.count_nonzero(table) < share * table.size else None
+    if table.size < thresholds.FORGOTTEN_CELLS:
+        return _small_relation((table != 0).tobytes(), shape) if shape else None
+    return Relation.of(table.reshape(shape)) if np.count_nonzero(table) < thresholds.DENSE_SHARE * table.size else None
+
+
+@lru_cache(maxsize=256)
+def _small_relation(ones: bytes, shape: tuple[int, ...]) -> Relation | None:
+    return None if all(ones) else Relation.of(np.frombuffer(ones, bool).reshape(shape))
 
 
 def affordable_terms(tree: Tree, limits: Limits) -> float:
@@ -90,16 +97,17 @@ class Live:
         self.pairs: dict[int, Pairs] = {}
         self.constraints: dict[int, dict[int, list[_Constraint]]] = defaultdict(lambda: defaultdict(list))
         """Those that hold each two labels."""
+        looked_up = cache(lambda relation: (allowed := relation.any(()), np.argwhere(~allowed).T))
         for index, node in enumerate(nodes):
             if isinstance(node, Relation):
                 self.cells[index] = Cells(frozenset(scopes[index]), self.packing.rows(scopes[index], node.codes))
                 if node.size <= thresholds.LOOKED_UP_CELLS:
-                    self._add_constraint(scopes[index], node.any(()))
+                    self._add_constraint(scopes[index], *looked_up(node))
         for index, (x, y) in self.merges.items():
             self._join(index, self.cells[x], self.cells[y])
 
-    def _add_constraint(self, scope: Scope, allowed: np.ndarray) -> None:
-        constraint, zeros = _Constraint(scope, allowed, None, None), np.argwhere(~allowed).T
+    def _add_constraint(self, scope: Scope, allowed: np.ndarray, zeros: np.ndarray) -> None:
+        constraint = _Constraint(scope, allowed, None, None)
         if zeros.shape[1] <= _FEW_ZEROS:
             masks = self.packing.mask(scope).repeat(zeros.shape[1], axis=1)
             constraint = _Constraint(scope, allowed, masks, self.packing.rows(scope, zeros))

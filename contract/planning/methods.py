@@ -70,7 +70,8 @@ def find_tree(
                 find = partial(_automatic, runs=runs, most=most, threads=threads, first=min_fill)
                 if len(inputs) >= thresholds.MANY_OPERANDS:
                     find = partial(without_repeats, find=find)
-                if min_fill and tables and runs * min_fill.seconds > thresholds.LEAST_LISTING_SECONDS:
+                is_open = min_fill and min_fill.operations <= most * thresholds.HOPELESS
+                if min_fill and is_open and tables and runs * min_fill.seconds > thresholds.LEAST_LISTING_SECONDS:
                     from contract.planning.sparse import sparse_tree
 
                     return sparse_tree(min_fill, tables, runs, most, partial(find, inputs, output, sizes))

@@ -19,6 +19,8 @@ class Packing:
     def __init__(self, steps: Iterable[Iterable[int]], sizes: Sequence[int]) -> None:
         self.sizes, self.fields = sizes, dict[int, int]()
         """The bits of each label, counted through all words."""
+        self.places: dict[int, tuple[int, np.uint64, np.uint64]] = {}
+        """The same as a word, a shift and a mask."""
         for labels in map(list, steps):
             new = [label for label in labels if label not in self.fields]
             taken = sum(self.fields.get(label, 0) for label in labels) if new else 0
@@ -28,13 +30,9 @@ class Packing:
                 while taken >> start & ones or start % _WORD + width > _WORD:
                     start += 1
                 self.fields[label] = ones << start
+                self.places[label] = start // _WORD, np.uint64(start % _WORD), np.uint64(ones)
                 taken |= ones << start
         self.words = -(-max(self.fields.values(), default=1).bit_length() // _WORD)
-
-    def _place(self, label: int) -> tuple[int, np.uint64, np.uint64]:
-        field = self.fields[label]
-        start = (field & -field).bit_length() - 1
-        return start // _WORD, np.uint64(start % _WORD), np.uint64(field >> start)
 
     def mask(self, labels: Iterable[int]) -> np.ndarray:
         """(words, 1)"""
@@ -45,12 +43,12 @@ class Packing:
         """From codes of shape (labels, assignments)."""
         rows = np.zeros((self.words, codes.shape[1]), np.uint64)
         for label, own in zip(labels, codes, strict=True):
-            word, shift, _ = self._place(label)
+            word, shift, _ = self.places[label]
             rows[word] |= own.astype(np.uint64) << shift
         return rows
 
     def codes(self, rows: np.ndarray, label: int) -> np.ndarray:
-        word, shift, ones = self._place(label)
+        word, shift, ones = self.places[label]
         return (rows[word] >> shift & ones).view(np.int64)
 
     def keys(self, labels: Iterable[int], *arrays: np.ndarray) -> list[np.ndarray]:

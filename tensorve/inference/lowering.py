@@ -241,7 +241,7 @@ class Lowering:
         self.model, self.question, self.options = model, question, options
         self.work = work = options.working_model(model, question.is_about_all)
         self.targets = [(v,) for v in range(len(model.sizes))] if question.targets is None else question.targets
-        findings = {variable: np.frombuffer(weights) for variable, weights in question.findings or ()}
+        self.findings = findings = {variable: np.frombuffer(weights) for variable, weights in question.findings or ()}
         scored = (work.index[name] for given in question.given if not given.is_table for name in given.names)
         asked = [*findings, *question.observed, *scored, *(v for scope in self.targets for v in scope)]
         asked += range(len(work.sizes)) if question.whole else question.maximised or ()
@@ -253,11 +253,7 @@ class Lowering:
         if question.traced and question.maximised is None and isinstance(work, BayesianNetwork):
             kept = set(factors)
             self.followers = [at for v in work.topological_order if (at := work.cpt_positions[v]) not in kept]
-        self.cut = None
-        if question.findings is not None:
-            # The derivative at a zero needs the states that it rules out.
-            self.cut = Restriction(work, [*factors, *self.followers], findings, options, not question.families)
-        self.sizes = self.cut.sizes if self.cut else work.sizes
+        self.cut = self._restriction(factors, work.scopes)
         scored_together = [
             tuple(map(work.index.__getitem__, g.names)) for g in question.given if g.joint and len(g.names) > 1
         ]
@@ -265,8 +261,23 @@ class Lowering:
         # A likelihood over several variables links them as a factor does, so it needs a tree of its own.
         self.factor_tree = self._find_tree(factors, joints, None if scored_together else known)
 
-    def table(self, position: int) -> Any:
-        return self.cut.tables[position] if self.cut else self.work.factors[position].table
+    def _restriction(self, factors: tuple[int, ...], scopes: Sequence[Scope]) -> Restriction | None:
+        if self.question.findings is None:
+            return None
+        # The derivative at a zero needs the states that it rules out.
+        positions, follow_zeros = [*factors, *self.followers], not self.question.families
+        return Restriction(self.work, positions, self.findings, self.options, follow_zeros, scopes)
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        return self.cut.sizes if self.cut else self.work.sizes
+
+    def _table(self, position: int, cut: Restriction | None) -> Any:
+        return cut.tables[position] if cut else self.work.factors[position].table
+
+    def _leaves(self, factors: tuple[int, ...], scopes: Sequence[Scope], cut: Restriction | None) -> list[Any]:
+        """The scope and the table of each factor, or its position where each call brings the table."""
+        return [(scopes[at], at if at in self.arguments else self._table(at, cut)) for at in factors]
 
     @cached_property
     def arguments(self) -> frozenset[int]:
@@ -293,27 +304,28 @@ class Lowering:
 
     def _search(self, factors: tuple[int, ...], joints: tuple[Scope, ...], earlier: Tree | None) -> FactorTree:
         """`earlier` is a tree for these factors once simplified, which serves if they come out the same again."""
-        work, options, sizes, question = self.work, self.options, self.sizes, self.question
-        leaves: Sequence[tuple[Scope, Any]]
-        leaves = [(work.scopes[at], at if at in self.arguments else self.table(at)) for at in factors]
+        options, question, leaves = self.options, self.question, self._leaves(factors, self.work.scopes, self.cut)
         inputs, simplified = (*(scope for scope, _ in leaves), *joints), None
-        is_crowded = len(factors) > thresholds.FEW_FACTORS + thresholds.CROWDED * sum(size > 1 for size in sizes)
-        first = Tree.from_heuristic(inputs, (), sizes, "min-fill") if options.automatic and not is_crowded else None
+        is_crowded = len(factors) > thresholds.FEW_FACTORS + thresholds.CROWDED * sum(size > 1 for size in self.sizes)
+        first = (
+            Tree.from_heuristic(inputs, (), self.sizes, "min-fill") if options.automatic and not is_crowded else None
+        )
         cost = thresholds.SECONDS_TO_SIMPLIFY * (len(factors) + thresholds.FEW_FACTORS)
         is_dear = not first or question.runs * first.seconds > cost or first.operations > options.operations
         if earlier or (options.automatic and is_dear):
-            found = self._simplified(factors, leaves)
-            own = (*(scope for scope, _ in found.leaves), *joints)
+            found, cut = self._simplified(factors)
+            own, sizes = (*(scope for scope, _ in found.leaves), *joints), cut.sizes if cut else self.sizes
             if earlier and (earlier.inputs, earlier.sizes) == (own, sizes) and question.maximised is None:
+                self.cut = cut
                 return FactorTree(factors, earlier, found)
             other = Tree.from_heuristic(own, (), sizes, "min-fill")
             if not first or other.seconds < thresholds.SIMPLER * first.seconds or 2 * len(own) < len(inputs):
-                inputs, leaves, first, simplified = own, found.leaves, other, found
+                inputs, leaves, first, simplified, self.cut = own, found.leaves, other, found, cut
         tree = find_tree(
             inputs,
             (),
-            sizes,
-            options.as_order(work),
+            self.sizes,
+            options.as_order(self.work),
             phases=[] if question.maximised is None else [Phase(question.maximised)],
             runs=question.runs,
             max_operations=options.operations,
@@ -323,21 +335,22 @@ class Lowering:
         )
         return FactorTree(factors, tree, simplified)
 
-    def _simplified(self, factors: tuple[int, ...], leaves: Sequence[tuple[Scope, Any]]) -> "Simplified":
+    def _simplified(self, factors: tuple[int, ...]) -> tuple["Simplified", Restriction | None]:
+        """A helper means something else once its chain has another order, so the tables are cut anew."""
         from tensorve.inference.simplifying.arranging import arranged
         from tensorve.inference.simplifying.rewriting import simplify
 
-        scopes = arranged(self.model, self.work, factors, self.sizes)
-        leaves = [(scopes.get(at, scope), table) for at, (scope, table) in zip(factors, leaves, strict=True)]
-        maximum = self.question.semiring is Semiring.MAX
-        return simplify(leaves, self.sizes, self.asked, maximum=maximum, runs=self.question.runs)
+        scopes, maximum = arranged(self.model, self.work, factors, self.sizes), self.question.semiring is Semiring.MAX
+        cut = self.cut if scopes is self.work.scopes else self._restriction(factors, scopes)
+        leaves, sizes = self._leaves(factors, scopes, cut), cut.sizes if cut else self.sizes
+        return simplify(leaves, sizes, self.asked, maximum=maximum, runs=self.question.runs), cut
 
     def compile(self) -> Lowered:
         work, question, sizes, operands = self.work, self.question, self.sizes, Operands()
         factors, tree, simplified = self.factor_tree
         leaves = [table for _, table in simplified.leaves] if simplified else factors
         positions = sorted(at for at in leaves if isinstance(at, int)) + self.followers
-        tables = {position: self.table(position) for position in positions}
+        tables = {position: self._table(position, self.cut) for position in positions}
         extras: list[tuple[Scope, Source]] = [
             ((variable,), operands.code(sizes[variable])) for variable in question.observed
         ]

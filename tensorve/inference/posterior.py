@@ -115,8 +115,8 @@ class Targets:
         return f"<{len(self.index)} targets>"
 
 
-class _Leaves(NamedTuple):
-    """A `Result` that JAX has taken apart and put together again."""
+class Leaves(NamedTuple):
+    """The arrays of a `Result`, as when JAX has taken it apart and put it together again."""
 
     shares: Array
     log_shares: Array
@@ -132,7 +132,7 @@ class Posterior(Mapping[Target, Array], Presentable):
     The leading axes are those of the batch; a single question has none. For a sequence an axis of steps follows them.
     """
 
-    def __init__(self, targets: Targets, result: Result | _Leaves) -> None:
+    def __init__(self, targets: Targets, result: Result | Leaves) -> None:
         self._targets, self._result = targets, result
 
     @property
@@ -228,11 +228,11 @@ class Posterior(Mapping[Target, Array], Presentable):
 
     def tree_flatten(self) -> tuple[tuple[Array, ...], Targets]:
         """The leaves are plain probabilities and logarithms, so that a result's tangent is read as a result is."""
-        return tuple(self._result.deliver(getattr(self._result, name)) for name in _Leaves._fields[:4]), self._targets
+        return tuple(self._result.deliver(getattr(self._result, name)) for name in Leaves._fields[:4]), self._targets
 
     @classmethod
     def tree_unflatten(cls, targets: Targets, leaves: Iterable[Array]) -> "Posterior":
-        return cls(targets, _Leaves(*leaves))
+        return cls(targets, Leaves(*leaves))
 
 
 def first_step(posterior: Posterior, target: Target) -> int | None:

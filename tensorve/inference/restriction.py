@@ -47,8 +47,9 @@ class Restriction:
         evidence: Mapping[int, np.ndarray],
         limits: Limits,
         follow_zeros: bool,
+        scopes: Sequence[tuple[int, ...]],
     ) -> None:
-        self.model, self.evidence = model, evidence
+        self.model, self.evidence, self.scopes = model, evidence, scopes
         self.states: dict[int, np.ndarray] = {}
         self._values = {position: model.factors[position].table for position in factors}
         for variable, weights in evidence.items():
@@ -70,11 +71,11 @@ class Restriction:
         return self.states[variable] if variable in self.states else np.arange(self.model.sizes[variable])
 
     def _key(self, position: int) -> Hashable:
-        scope = self.model.scopes[position]
+        scope = self.scopes[position]
         return id(self._values[position]), *(self.states[v].tobytes() if v in self.states else None for v in scope)
 
     def _cut(self, position: int, table: np.ndarray) -> np.ndarray:
-        for axis, variable in enumerate(self.model.scopes[position]):
+        for axis, variable in enumerate(self.scopes[position]):
             if variable in self.states:
                 table = table.take(self.states[variable], axis)
         return table
@@ -95,12 +96,12 @@ class Restriction:
         pending = dict.fromkeys(position for position, table in self._values.items() if id(table) in nonzero)
         holders = defaultdict(list)
         for position in pending:
-            for variable in self.model.scopes[position]:
+            for variable in self.scopes[position]:
                 holders[variable].append(position)
         while pending:
             position, _ = pending.popitem()
             table = self._cut(position, nonzero[id(self._values[position])])
-            for axis, variable in enumerate(self.model.scopes[position] if not table.all() else ()):
+            for axis, variable in enumerate(self.scopes[position] if not table.all() else ()):
                 others = tuple(other for other in range(table.ndim) if other != axis)
                 if self._keep(variable, np.asarray(table.any(axis=others))):
                     pending.update(dict.fromkeys(other for other in holders[variable] if other != position))
@@ -109,11 +110,11 @@ class Restriction:
         """Each different cut of a tied table is a copy. Where those add up, only single states are cut from it."""
         uses = Counter(map(id, self._values.values()))
         tied = {self._key(position): position for position, table in self._values.items() if uses[id(table)] > 1}
-        scopes = [self.model.scopes[position] for position in tied.values()]
+        scopes = [self.scopes[position] for position in tied.values()]
         copies = 8 * sum(prod(len(self.codes(v)) for v in scope) for scope in scopes if self.states.keys() & scope)
         own = sum({id(table): table.nbytes for table in self._values.values()}.values())
         if copies > min(max(thresholds.TIED_COPIES * own, thresholds.TIED_BYTES), limits.memory // 16):
             for position, table in self._values.items():
-                for variable in self.model.scopes[position] if uses[id(table)] > 1 else ():
+                for variable in self.scopes[position] if uses[id(table)] > 1 else ():
                     if len(self.states.get(variable, ())) > 1:
                         del self.states[variable]

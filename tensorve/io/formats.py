@@ -19,6 +19,8 @@ from tensorve.model.networks import refuse_dynamic
 MODULES = {
     ".bif": "bif",
     ".uai": "uai",
+    ".cnf": "dimacs",
+    ".dimacs": "dimacs",
     ".net": "net",
     ".oobn": "net",
     ".xdsl": "xdsl",
@@ -27,11 +29,11 @@ MODULES = {
     ".xbif": "xmlbif",
     ".xml": "xmlbif",
 }
-WRITABLE = tuple(extension for extension in MODULES if extension not in (".oobn", ".xdsl"))
+WRITABLE = tuple(extension for extension in MODULES if extension not in (".cnf", ".dimacs", ".oobn", ".xdsl"))
 
 
 def read(path: FilePath, *, encoding: str | None = None) -> Any:
-    """The model in a BIF, UAI, Hugin NET, GeNIe XDSL or XMLBIF file. A dynamic XDSL file gives a `DynamicNetwork`.
+    """The model in a BIF, UAI, Hugin NET, GeNIe XDSL, XMLBIF or DIMACS file. Dynamic XDSL gives a `DynamicNetwork`.
 
     The extension, in any letter case, names the format; `.gz` may follow it. Raises `FormatError`, with the file, the
     line and the cause, for a file that is absent, broken or too large, or that has a node which is not a discrete

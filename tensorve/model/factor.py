@@ -133,6 +133,16 @@ class Factor(Presentable):
         """Those of its pieces whose variables may change places with each other."""
         return []
 
+    @property
+    def product_order(self) -> Sequence[int]:
+        """If it has `products`, the states of its last variable, of which the one with the most comes last."""
+        return ()
+
+    def products(self, state: int) -> tuple[np.ndarray, list[np.ndarray]]:
+        """Its table at one state of its last variable, as a short sum of products with no negative term: the weight
+        of each product, and for each other variable an array (products, states)."""
+        raise NotImplementedError
+
     def pieces(self, helper: Callable[[str, int, int], str]) -> list[Factor]:
         """Factors with the same product, once the helpers are summed out. The last takes this one's place.
 

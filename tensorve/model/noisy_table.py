@@ -159,6 +159,19 @@ class NoisyMax(Factor):
     def slots(self) -> list[Slot]:
         return [Slot(2 * i + 2, 1, parent) for i, parent in enumerate(self.variables[:-1])]
 
+    @property
+    def product_order(self) -> Sequence[int]:
+        """From the least severe."""
+        return range(len(self.leak))[:: 1 if self.off == "first" else -1]
+
+    def products(self, state: int) -> tuple[np.ndarray, list[np.ndarray]]:
+        """One for each cause, in which that is the first to reach this state and none goes beyond it."""
+        milder = list(self.product_order[: self.product_order.index(state)])
+        turns, found = np.arange(len(self.variables) if milder else 1)[:, None], []
+        for i, effect in enumerate([self.leak[None], *self.effects]):
+            found.append((turns != i) * effect[:, milder].sum(axis=1) + (turns <= i) * effect[:, state])
+        return found[0][:, 0], found[1:]
+
     def pieces(self, helper: Callable[[str, int, int], str]) -> list[Factor]:
         """A chain of conditional tables, in which each link takes the more severe of two effects."""
         (leak_name, leak), *effects = self.parameters.items()

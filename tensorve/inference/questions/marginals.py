@@ -25,6 +25,8 @@ def marginals(
 ) -> Posterior:
     """The posterior of each target and the probability of the evidence, in float64.
 
+    Targets that are too wide together are asked in groups.
+
     Args:
         targets: Names, and tuples of names for joint tables. None is every variable.
         evidence: For each observed variable, its label or a set of labels that it may have.
@@ -37,8 +39,13 @@ def marginals(
     Raises:
         ImpossibleEvidenceError: If the evidence has probability zero.
     """
-    layout, asked = ask(model, targets, evidence, likelihoods, Options(memory_limit, max_operations, threads, optimize))
-    return Posterior(layout, asked.run())
+    options = Options(memory_limit, max_operations, threads, optimize)
+    layout, asked = ask(model, targets, evidence, likelihoods, options)
+    if asked.call or len(layout.scopes) < 2 or not options.automatic:
+        return Posterior(layout, asked.run())
+    from tensorve.inference.questions.groups import together_or_in_groups
+
+    return Posterior(layout, together_or_in_groups(asked, layout.scopes))
 
 
 def ask(

@@ -40,12 +40,17 @@ class Sensitivity:
     derivatives: dict[str, np.ndarray]
 
     def ranked(self, count: int | None = 10) -> list[Influence]:
-        """The entries with the largest derivatives in magnitude, largest first. None is all."""
+        """The entries with the largest derivatives in magnitude, largest first. None is all.
+
+        In a Bayesian network they are only those that one would revise: a row of two is listed once, by its smaller
+        entry, and the logic of a gate not at all.
+        """
         model, names = self.model, list(self.derivatives)
         flat = np.concatenate([np.zeros(0), *(table.ravel() for table in self.derivatives.values())])
         ends = np.cumsum([table.size for table in self.derivatives.values()])
         ranking = []
-        for cell in np.argsort(-np.abs(flat), kind="stable")[:count]:
+        order = np.argsort(-np.abs(flat), kind="stable")
+        for cell in (order[self._revisable()[order]] if model.is_bayesian else order)[:count]:
             which = int(ends.searchsorted(cell, side="right"))
             name, table = names[which], model.tables[names[which]]
             index = np.unravel_index(cell - ends[which] + table.size, table.shape)
@@ -53,6 +58,18 @@ class Sensitivity:
             states = {variable: model.states[variable][code] for variable, code in zip(variables, index, strict=True)}
             ranking.append(Influence(name, states, float(table[index]), float(flat[cell])))
         return ranking
+
+    def _revisable(self) -> np.ndarray:
+        free = {name: rows for factor in self.model.factors for name, rows in factor.free_rows.items()}
+        found = [np.zeros(0, bool)]
+        for name in self.derivatives:
+            table = self.model.tables[name]
+            is_gate = table.ndim > 1 and bool((table.max(axis=-1) == 1).all())
+            own = np.full(table.shape, not is_gate) & free.get(name, True)
+            if table.shape[-1] == 2:
+                own &= np.arange(2) == (table[..., 1:] <= table[..., :1])
+            found.append(own.ravel())
+        return np.concatenate(found)
 
     def __repr__(self) -> str:
         lines = [f"<Sensitivity of a probability of {self.probability:.6g}"]

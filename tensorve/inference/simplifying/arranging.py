@@ -13,8 +13,8 @@ from tensorve.inference.simplifying.probing import Scope
 from tensorve.model import Model
 
 
-def arranged(model: Model, work: Model, factors: Sequence[int], sizes: Sequence[int]) -> dict[int, Scope]:
-    """The new scope of each piece that has one. `work` is `model` in pieces, of which `factors` are needed."""
+def arranged(model: Model, work: Model, factors: Sequence[int], sizes: Sequence[int]) -> Sequence[Scope]:
+    """New scopes for `work`, which is `model` in pieces. Only `factors` are needed, over so many states."""
     own = [position for position in factors if position < len(model.factors)]
     chains = {position: work.chains[position] for position in own if position in work.chains}
     # Each variable is an operand of the sweep, and each factor a label that links its variables.
@@ -28,17 +28,15 @@ def arranged(model: Model, work: Model, factors: Sequence[int], sizes: Sequence[
             links.setdefault(variable, []).append(len(widths))
         widths.append(width)
     if not chains or not links:
-        return {}
+        return work.scopes
     variables = sorted(links, key=model.variables.__getitem__)
     tries = max(2, min(thresholds.MOST_SWEEPS, thresholds.SWEPT_LINKS // sum(map(len, links.values()))))
     order = sweep([tuple(links[variable]) for variable in variables], (), widths, random.Random(0), tries)
     ranks = {variables[i]: rank for rank, i in enumerate(order)}
 
-    scopes = {}
+    scopes = list(work.scopes)
     for slots in chains.values():
         entering = sorted(slots, key=lambda slot: ranks.get(slot[2], -1))
         for (piece, axis, _), (source, source_axis, _) in zip(slots, entering, strict=True):
-            scope_list = list(work.scopes[piece])
-            scope_list[axis] = work.scopes[source][source_axis]
-            scopes[piece] = tuple(scope_list)
+            scopes[piece] = (*scopes[piece][:axis], work.scopes[source][source_axis], *scopes[piece][axis + 1 :])
     return scopes

@@ -56,7 +56,7 @@ def simplify(
         scopes = (scope for scope, _ in (*unknown, *product.leaves.values()))
         if (
             not product.scalar
-            or is_narrow(scopes, sizes, thresholds.CELLS_TO_PROBE / runs)
+            or is_narrow(scopes, sizes, thresholds.CELLS_TO_PROBE / max(1, runs))
             or not product.add_implied()
         ):
             break
