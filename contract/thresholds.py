@@ -39,6 +39,8 @@ LIKELY_SHARE, MOST_LIKELY_SECONDS = 0.05, 3.0
 HOPELESS, FROM_A_FRONT, OUT_OF_REACH = 2**40, 2**16, 2**6
 """No search has been seen to gain the first factor on elimination, the second on a single front that
 beats elimination, or the third once under way."""
+LIVE_SEARCH_SECONDS, LISTED_COST = 1.0, 1.25
+"""From this much time in all runs on, the search also counts live terms, each as so many dense operations."""
 REORDER_OVERHEAD, REORDER_SECONDS = 1.5, 0.05
 """Reordering a sliced tree loads Numba, so plain slicing must waste this factor of at least this much time."""
 SLICED_SECONDS, CACHED_CELLS, SLICED_OVERHEAD, OPERATIONS_PER_STEP = 0.4, 1 << 17, 1.5, 30
@@ -54,6 +56,8 @@ ALWAYS_LISTED = 1024
 """A step of so few operations is not worth counting the live terms of."""
 DENSE_SHARE = 0.4
 """A listed term costs two or three dense ones, so a step in which more than this share is live stays dense."""
+SHORT_SUMS, DENSE_SHARE_OF_SHORT_SUMS = 8, 0.8
+"""A step with so few operations for each cell that it must move waits for memory, so a listed term costs little more."""
 DENSE_SHARE_ONCE = 0.02
 """The same for a program that runs once, where listing a term costs far more than running it."""
 SECONDS_PER_LISTED_TERM, SECONDS_PER_LISTED_STEP = 0.1e-6, 60e-6
@@ -63,6 +67,11 @@ third, after a few seconds."""
 LOOKED_UP_CELLS, FORGOTTEN_CELLS = 4096, 4096
 """The zeros of an operand of up to the first size are applied in every step that has its labels. From the second size
 on, a table that is mostly live is taken as all live."""
+VIEWED_CELLS = 1 << 22
+"""A larger product of tables of ones is not worth working out while the program is built."""
+MINIMISED_TERMS, MINIMISED_REPEATS, MINIMISED_STEPS = 1 << 22, 4, 2000
+"""Equal cells are looked for in a step of up to so many terms, which takes a second; unless the listed steps are so
+many times the distinct ones, and so many more."""
 MILD = 10
 """Logarithms within this of zero need no centring in float64, since the program expects a drift of that size."""
 MILD_IN_A_STEP = 100

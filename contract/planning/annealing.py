@@ -11,7 +11,7 @@ import numpy as np
 
 from contract.interrupts import uninterrupted
 from contract.planning.elimination import Merge, Scope
-from contract.planning.tree import Objective, Tree
+from contract.planning.tree import Objective, Savings, Tree
 
 # A tree of at most this many operands is solved exactly.
 EXACT_OPERANDS = 12
@@ -88,12 +88,14 @@ def _anneal_piece(
     local = {node: index for index, node in enumerate(nodes)}
     children = np.zeros((len(nodes), 2), np.uint32)
     children[len(tips) :] = [[local[child] for child in tree.merges[node - len(tree.inputs)]] for node in inner]
-    sets, sizes = _pack([tree.scopes[node] for node in nodes], tree.sizes)
+    sets, sizes, places = _pack([tree.scopes[node] for node in nodes], tree.sizes)
     weights = np.array([round(math.log2(size or 1) * kernels.BIT) for size in sizes], np.int64)
     problem = children, sets, weights, float(objective.per_cell), objective.exponent
 
-    before = kernels.total_cost(*problem)
-    if len(tips) <= EXACT_OPERANDS:
+    zeros = _savings(objective.savings, places, len(weights), kernels.BIT)
+
+    before = math.inf if objective.savings else kernels.total_cost(*problem)
+    if len(tips) <= EXACT_OPERANDS and not objective.savings:
         kernels.solve_subtrees(*problem, len(tips), 0.0)
     else:
         # A move over more than eight words counts for more, so that a number of moves bounds the time.
@@ -102,8 +104,10 @@ def _anneal_piece(
         for leg, (stages, first, last, share) in enumerate(legs):
             betas = np.geomspace(max(first, schedule.beta), max(last, schedule.beta), stages)
             cost = share * objective.per_cell, objective.exponent
-            kernels.anneal(children, sets, weights, *cost, betas, sweeps, schedule.floor, schedule.seed + leg, stop)
-        if not stop[0]:
+            kernels.anneal(
+                children, sets, weights, *cost, betas, sweeps, schedule.floor, schedule.seed + leg, stop, *zeros
+            )
+        if not stop[0] and not objective.savings:
             span = _WHOLE_SPAN if len(tips) == len(tree.inputs) else _PIECE_SPAN
             kernels.solve_subtrees(*problem, span, _NEGLIGIBLE * kernels.total_cost(*problem))
     if kernels.total_cost(*problem) > before:
@@ -111,8 +115,8 @@ def _anneal_piece(
     return {node: (nodes[a], nodes[b]) for node, (a, b) in zip(inner, children[len(tips) :].tolist(), strict=True)}
 
 
-def _pack(scopes: list[Scope], sizes: tuple[int, ...]) -> tuple[np.ndarray, list[int]]:
-    """The scopes as rows of 64-bit words, and the size that the labels of each word have in common.
+def _pack(scopes: list[Scope], sizes: tuple[int, ...]) -> tuple[np.ndarray, list[int], dict[int, int]]:
+    """The scopes as rows of 64-bit words, the size that the labels of each word have in common, and each label's bit.
 
     A label in a single scope is private to an operand and is summed out of it beforehand, so it gets no bit.
     """
@@ -129,10 +133,20 @@ def _pack(scopes: list[Scope], sizes: tuple[int, ...]) -> tuple[np.ndarray, list
             word_sizes.append(size)
         bits[position] = next_bit[size]
         next_bit[size] += 1
+    places = {label: bit for label, bit in zip(labels.tolist(), bits.tolist(), strict=True) if bit >= 0}
     rows, bits = rows[bits[index] >= 0], bits[index][bits[index] >= 0]
     sets = np.zeros((len(scopes), len(word_sizes)), np.int64)
     np.bitwise_or.at(sets, (rows, bits // 64), np.int64(1) << bits % 64)
-    return sets, word_sizes
+    return sets, word_sizes, places
+
+
+def _savings(savings: Savings, places: dict[int, int], words: int, bit: int) -> tuple[np.ndarray, np.ndarray]:
+    """As the kernel takes them."""
+    own = ((round(bits * bit), [places[x] for x in scope]) for scope, bits in savings if places.keys() >= {*scope})
+    rows = np.array(
+        sorted([first, bits, *(*rest, *[first] * 3)[:3]] for bits, (first, *rest) in own), np.int64
+    ).reshape(-1, 5)
+    return rows[:, 0].searchsorted(np.arange(64 * words + 1)), np.ascontiguousarray(rows[:, 1:])
 
 
 def _number(children: dict[int, Merge], tree: Tree) -> tuple[Merge, ...]:

@@ -47,6 +47,32 @@ def _union(sets: np.ndarray, weights: np.ndarray, a: int, b: int) -> int:
     return bits
 
 
+@intrinsic
+def _lowest(context: Any, word: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], context.get_constant(types.boolean, False))
+
+    return types.int64(types.int64), generate
+
+
+@_inline
+def _saved(labels: np.ndarray, starts: np.ndarray, savings: np.ndarray) -> int:
+    """The bits that zeros take from a table. The rows of `savings` from `starts[i]` on are for the label at bit i:
+    each has some bits, and three more labels that the table must have for those to be saved."""
+    bits = 0
+    for word in range(len(labels)):
+        left = labels[word]
+        while left:
+            first, left = np.uint64(64 * word + _lowest(left)), left & (left - 1)
+            for row in range(starts[first], starts[first + np.uint64(1)]):
+                has = 1
+                for column in range(1, 4):
+                    other = savings[np.uint64(row), column]
+                    has &= labels[np.uint64(other >> 6)] >> (other & 63)
+                bits += has * savings[np.uint64(row), 0]
+    return bits
+
+
 @kernel
 def total_cost(children: np.ndarray, sets: np.ndarray, weights: np.ndarray, per_cell: float, exponent: int) -> float:
     total = 0.0
@@ -68,22 +94,27 @@ def anneal(
     floor: float,
     seed: int,
     stop: np.ndarray,
+    starts: np.ndarray,
+    savings: np.ndarray,
 ) -> None:
     """Propose the rotation ((a, b), c) -> ((a, c), b) at every node, `sweeps` times per inverse temperature.
 
     The energy is the logarithm of the cost of the two steps that change, so cheap and costly parts of the tree cool
     together. `floor` times the whole tree's cost is added inside the logarithm, which keeps the cheap parts fluid.
-    Another thread may set `stop[0]` to end the run early.
+    Another thread may set `stop[0]` to end the run early. `_saved` describes the last two arguments.
     """
     nodes = len(children)
     leaves = (nodes + 1) // 2
     parent = np.zeros(nodes, np.uint32)
     step = np.zeros(nodes)
     table = np.zeros(nodes)
+    trial = np.zeros((3, len(weights)), np.int64)
     for i in range(leaves, nodes):
+        for w in range(len(weights)):
+            trial[0, w] = sets[children[i, 0], w] | sets[children[i, 1], w]
         parent[children[i, 0]] = parent[children[i, 1]] = i
-        step[i] = _power(_union(sets, weights, children[i, 0], children[i, 1]))
-        table[i] = per_cell * _power(exponent * _union(sets, weights, i, i))
+        step[i] = _power(max(0, _union(trial, weights, 0, 0) - _saved(trial[0], starts, savings)))
+        table[i] = per_cell * _power(exponent * max(0, _union(sets, weights, i, i) - _saved(sets[i], starts, savings)))
     state = np.uint64(seed)
     # Metropolis accepts a ratio r with the chance r ** -beta, that is when r is below u ** (-1 / beta).
     slack = np.zeros(_QUANTILES)
@@ -111,6 +142,14 @@ def anneal(
                     lower += _count(pair) * weights[word]
                     upper += _count(kept | sets[b, word]) * weights[word]
                     result += _count(kept) * weights[word]
+                if len(savings):
+                    for w in range(len(weights)):
+                        trial[0, w] = sets[a, w] | sets[c, w]
+                        trial[2, w] = trial[0, w] & (sets[b, w] | sets[p, w])
+                        trial[1, w] = trial[2, w] | sets[b, w]
+                    lower = max(0, lower - _saved(trial[0], starts, savings))
+                    upper = max(0, upper - _saved(trial[1], starts, savings))
+                    result = max(0, result - _saved(trial[2], starts, savings))
                 first, second, cells = _power(lower), _power(upper), per_cell * _power(exponent * result)
                 quantile = (state >> np.uint64(48)) & np.uint64(_QUANTILES - 1)
                 if first + second + cells + base <= (step[x] + step[p] + table[x] + base) * slack[quantile]:

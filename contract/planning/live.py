@@ -60,7 +60,11 @@ def relation_of(table: np.ndarray | Relation, shape: tuple[int, ...]) -> Relatio
         return Relation(shape, table.codes[[axis for axis, size in enumerate(table.shape) if size > 1]])
     if table.size < thresholds.FORGOTTEN_CELLS:
         return _small_relation((table != 0).tobytes(), shape) if shape else None
-    return Relation.of(table.reshape(shape)) if np.count_nonzero(table) < thresholds.DENSE_SHARE * table.size else None
+    return (
+        Relation.of(table.reshape(shape))
+        if np.count_nonzero(table) < thresholds.DENSE_SHARE_OF_SHORT_SUMS * table.size
+        else None
+    )
 
 
 @lru_cache(maxsize=256)
@@ -141,7 +145,9 @@ class Live:
             rows = rows[:, firsts] & self.packing.mask(left)
         # To take more cells for live than there are is always safe.
         full = self.dense_cells(left)
-        if len(xs) and rows.shape[1] >= (full if full < thresholds.FORGOTTEN_CELLS else thresholds.DENSE_SHARE * full):
+        if len(xs) and rows.shape[1] >= (
+            full if full < thresholds.FORGOTTEN_CELLS else thresholds.DENSE_SHARE_OF_SHORT_SUMS * full
+        ):
             self.pairs[index] = Pairs(xs, ys, np.zeros(len(xs), np.int32))
         else:
             self.pairs[index], self.cells[index] = Pairs(xs, ys, outs), Cells(left, rows)

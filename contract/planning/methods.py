@@ -74,7 +74,13 @@ def find_tree(
                 if min_fill and is_open and tables and runs * min_fill.seconds > thresholds.LEAST_LISTING_SECONDS:
                     from contract.planning.sparse import sparse_tree
 
-                    return sparse_tree(min_fill, tables, runs, most, partial(find, inputs, output, sizes))
+                    return sparse_tree(
+                        min_fill,
+                        tables,
+                        runs,
+                        Limits(None, max_operations, threads),
+                        partial(find, inputs, output, sizes),
+                    )
                 return find(inputs, output, sizes)
             if name:
                 return Tree(inputs, output, sizes, Forest(inputs, output, sizes).finish(name, _NAMED_BITS))

@@ -21,6 +21,10 @@ _HUGE = 1 << 900
 MAX_BITS = 48
 
 
+Savings = tuple[tuple[Scope, float], ...]
+"""Sets of up to four labels, each with the bits that zeros are expected to take from a table that has them all."""
+
+
 class Phase(NamedTuple):
     """Labels that are reduced after all that come before them, by a maximum or else by the semiring's own sum."""
 
@@ -354,6 +358,8 @@ class Objective:
 
     per_cell: float = 0.0
     exponent: int = 1
+    savings: Savings = ()
+    """An estimate that guides the annealer alone."""
 
     def rank(self, tree: Tree) -> tuple[int, int]:
         """A key that sorts better trees first."""

@@ -178,6 +178,16 @@ def dense_layout(network: Network) -> Layout:
     return Layout(nodes, scopes, [None] * len(nodes), [done[node] for node in range(len(done))])
 
 
+def listed_share(step: Dense) -> float:
+    """The share of live terms up to which a step that is run many times is faster as a list."""
+    moved = step.size + min(step.cells(step.x), step.cells(step.y))
+    return (
+        thresholds.DENSE_SHARE_OF_SHORT_SUMS
+        if step.operations <= thresholds.SHORT_SUMS * moved
+        else thresholds.DENSE_SHARE
+    )
+
+
 def _mask(support: Support, size: int) -> np.ndarray:
     return np.ones(size, bool) if support is None else np.frombuffer(support, bool)
 
@@ -237,7 +247,7 @@ def _sparse_nodes(
             listed.add(index)
             continue
         terms = candidates(step, live[node.x], live[node.y]) if step.operations > thresholds.ALWAYS_LISTED else 0
-        if terms <= min(thresholds.DENSE_SHARE * step.operations, max_terms):
+        if terms <= min(listed_share(step) * step.operations, max_terms):
             listed.add(index)
             max_terms -= terms
         else:

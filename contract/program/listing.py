@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, cached_property
 from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from contract.limits import Limits
 from contract.planning.live import Live, TooManyTermsError, affordable_terms, most_terms, relation_of
 from contract.planning.tree import Counts, Tree
 from contract.program.circuit import Terms
-from contract.program.layout import Layout, Listed, SparseJoin, Step, dense_layout
+from contract.program.layout import Layout, Listed, SparseJoin, Step, dense_layout, listed_share
 from contract.program.network import UNIT, Network, Port, Source
 from contract.relations import Relation
 from contract.text import readable_bytes, readable_count
@@ -24,8 +25,7 @@ from contract.text import readable_bytes, readable_count
 
 def listings(network: Network, limits: Limits, *, reused: bool, must: bool) -> list["Listing"]:
     """One for each part. Unless it `must` be listed, none if that takes too long or leaves most of the work."""
-    is_stuck = must or (reused and 8 * network.tree.peak_cells(True) > limits.memory)
-    most = most_terms(limits) if is_stuck else affordable_terms(network.tree, limits)
+    most = most_terms(limits) if must or reused else affordable_terms(network.tree, limits)
     try:
         found = [Listing(part, most, reused=reused) for part in network.each] if most else []
         if sum(own.terms for own in found) > most_terms(limits):
@@ -54,13 +54,17 @@ class Listing:
         live.prune()
 
         self.compact = {i for i, node in enumerate(nodes) if not isinstance(node, Step) and network.keeps_few(node)}
-        share = thresholds.DENSE_SHARE if reused else thresholds.DENSE_SHARE_ONCE
-        self.listed = {
-            index
-            for index, (_, y) in live.merges.items()
-            if y in self.compact or live.terms(index) / live.dense_cells(live.labels(index)) <= share
-        }
+        self.listed = {index for index in live.merges if self._is_worth_listing(index, reused)}
         self.compact.update(node for index in self.listed for node in live.merges[index] if node in self.listed)
+
+    def _is_worth_listing(self, index: int, reused: bool) -> bool:
+        step: Any = self.dense.nodes[index]
+        dense = step.join.forward
+        if step.y in self.compact or (reused and dense.operations <= thresholds.ALWAYS_LISTED):
+            return True
+        return self.live.terms(index) / dense.operations <= (
+            listed_share(dense) if reused else thresholds.DENSE_SHARE_ONCE
+        )
 
     def _relation(self, source: Source, shape: tuple[int, ...]) -> Relation | None:
         network = self.network

@@ -150,9 +150,9 @@ class Engine:
         return all(np.ldexp(table.max(initial=0), -exponent) <= 4 for table, (exponent, _) in pairs)
 
     def gradient_form(self, form: Form, hole: tuple[Port, ...], rows: Any, steps: Any) -> Form | None:
-        """One that gives a loop's totals and their gradients in one run, unless each row's own gradient of the shared
+        """One that gives the totals and their gradients in one run, unless each row's own gradient of the shared
         port would cost more than the pass that this saves."""
-        if not self.network.parts or not hole:
+        if not hole or not (self.network.parts or self._has_only_a_total(hole)):
             return None
         cells = self.network.cells[Port.SHARED] * (Port.SHARED in hole and not form.spread)
         if cells > thresholds.FEW_CELLS:
@@ -161,6 +161,10 @@ class Engine:
             if saved < thresholds.STEPS_TO_KEEP_APART * cells or 8 * rows * cells > self.memory_limit // 16:
                 return None
         return Form((), hole, form.spread, with_totals=True)
+
+    def _has_only_a_total(self, hole: tuple[Port, ...]) -> bool:
+        network = self.network
+        return hole == (Port.ROWS,) and not (network.open or network.tree.sliced or network.cells[Port.TARGETS])
 
     def check_steps(self, steps: Any) -> None:
         if isinstance(steps, int) and (operations := steps * self.network.tree.operations) > self.limits.operations:
@@ -224,10 +228,16 @@ class Engine:
 
     @cached_property
     def _layouts(self) -> list[Layout]:
-        if self._listings:
-            return [own.layout() for own in self._listings]
-        sparse = min(self.memory_limit // 4, 3 << 30) if self.reused and not self.network.tree.sliced else 0
-        return [lay_out(part, sparse_memory=sparse) for part in self.network.each]
+        network = self.network
+        sparse = min(self.memory_limit // 4, 3 << 30) if self.reused and not network.tree.sliced else 0
+        layouts = [own.layout() for own in self._listings] or [lay_out(p, sparse_memory=sparse) for p in network.each]
+        if network.traced or not (sparse or self._listings):
+            return layouts
+        from contract.program.minimising import minimised
+        from contract.program.views import without_views
+
+        layouts = [without_views(layout, network) for layout in layouts]
+        return [minimised(layout, network) for layout in layouts] if self.reused else layouts
 
     def _built(self, form: Form, dtype: Any, wide: bool, doubts: bool = False) -> tuple[Program, Footprint]:
         network = self.network
