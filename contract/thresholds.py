@@ -57,7 +57,7 @@ ALWAYS_LISTED = 1024
 DENSE_SHARE = 0.4
 """A listed term costs two or three dense ones, so a step in which more than this share is live stays dense."""
 SHORT_SUMS, DENSE_SHARE_OF_SHORT_SUMS = 8, 0.8
-"""A step with so few operations for each cell that it must move waits for memory, so a listed term costs little more."""
+"""A step with so few operations for each cell that it must move waits for memory, so listing costs it little."""
 DENSE_SHARE_ONCE = 0.02
 """The same for a program that runs once, where listing a term costs far more than running it."""
 SECONDS_PER_LISTED_TERM, SECONDS_PER_LISTED_STEP = 0.1e-6, 60e-6

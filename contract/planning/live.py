@@ -191,7 +191,7 @@ class Live:
         wanted: dict[int, np.ndarray] = {}
         for index, operands in reversed(self.merges.items()):
             pairs = self.pairs[index]
-            if not (own := wanted.pop(index, np.True_)).all():
+            if not (own := wanted.pop(index, np.ones(1, bool))).all():
                 kept = own[pairs.out]
                 pairs = Pairs(pairs.x[kept], pairs.y[kept], (np.cumsum(own, dtype=np.int32) - 1)[pairs.out[kept]])
                 self.cells[index] = self.cells[index]._replace(rows=self.cells[index].rows[:, own])

@@ -19,6 +19,8 @@ from contract.relations import Relation
 _TRIALS = (0.7, 6.0), (0.5, 4.0), (0.7, 4.0), (0.85, 10.0), (0.6, 8.0), (1.0, 14.0), (0.7, 14.0), (0.5, 10.0)
 """How far each run trusts the estimate, which takes the zeros to be independent, and how cold it starts."""
 _MOVES, _PER_CELL, _AT_A_TIME, _WORTH_KEEPING = 1.5e6, 2.0, 2, 0.97
+_MOST_GROWTH = 16
+"""Of the dense operations, which count again where there is no memory for lists or a call brings the tables."""
 _MOST_AXES, _NEGLIGIBLE_BITS = 6, 0.02
 
 
@@ -50,7 +52,7 @@ def sparse_tree(first: Tree, tables: Sequence[Any], runs: float, limits: Limits,
     best = by_size()
     if runs <= thresholds.SURE_RUNS or runs * best.avoidable_seconds < thresholds.LIVE_SEARCH_SECONDS:
         return best
-    savings = savings_of(leaves, first.scopes)
+    savings, dense = savings_of(leaves, first.scopes), best.operations
     if len(best.inputs) > thresholds.MANY_OPERANDS or (least := seconds(best, most_terms(limits))) == inf:
         return best
 
@@ -60,6 +62,8 @@ def sparse_tree(first: Tree, tables: Sequence[Any], runs: float, limits: Limits,
         trust, beta = _TRIALS[seed % len(_TRIALS)]
         objective = Objective(_PER_CELL, savings=tuple((scope, trust * bits) for scope, bits in savings))
         tree = anneal_tree(start, objective, Schedule(_MOVES, beta, seed, gradual=False))
+        if tree.operations > _MOST_GROWTH * dense:
+            return inf, tree
         return seconds(tree, min(most_terms(limits), 2 * least / thresholds.SECONDS_PER_OPERATION)), tree
 
     with ThreadPoolExecutor(min(limits.cores, _AT_A_TIME)) as pool:

@@ -143,7 +143,7 @@ class Passes:
                 terms, known = node.join.forward.terms, (spares[index],) if index in spares else scopes[index]
                 cells = {spares[own]: at for own, at in ((node.x, terms.x), (node.y, terms.y)) if own in spares}
                 found.append(
-                    ListedChoice(*(self.values[i] for i in node[:2]), known, terms, listed[index].states | cells)
+                    ListedChoice(self.values[node.x], self.values[node.y], known, terms, listed[index].states | cells)
                 )
             elif isinstance(node, Step):
                 summed = (

@@ -118,7 +118,7 @@ class Listing:
 
         xs, ys, outs = (self._places(*own, along) for own in zip((step.x, step.y, index), pairs, strict=True))
         summed = [label for label in labels if label not in scopes[index]] if self.network.traced else []
-        order = Terms.gather(self.cells(index), outs, *[np.arange(len(outs), dtype=np.int32)] * 2)
+        order = Terms.gather(self.cells(index), outs, numbers := np.arange(len(outs), dtype=np.int32), numbers)
         forward = Terms(order.counts, xs[order.x], ys[order.x], step.join.forward.maximum)
         states = {label: along({label: 1})[order.x] for label in summed}
         return SparseJoin(forward, self.cells(step.x), self.cells(step.y)), Listed(index in self.compact, states)

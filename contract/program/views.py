@@ -24,7 +24,7 @@ class _Cells:
 
 def without_views(layout: Layout, network: Network) -> Layout:
     """For a network with no trace, which would need every step."""
-    leaf_ones, step_ones, composed, view_of = map(cache, (_leaf_ones, _step_ones, _composed, _view_of))
+    leaf_ones, step_ones, composed, view_of = cache(_leaf_ones), cache(_step_ones), cache(_composed), cache(_view_of)
     nodes, ones, views = list(layout.nodes), dict[int, _Cells | None](), dict[int, tuple[int, _Cells]]()
     for index, node in enumerate(nodes):
         if not isinstance(node, Step):

@@ -273,7 +273,8 @@ class Lowering:
         return self.cut.sizes if self.cut else self.work.sizes
 
     def _table(self, position: int, cut: Restriction | None) -> Any:
-        return cut.tables[position] if cut else self.work.factors[position].table
+        factor = self.work.factors[position]
+        return cut.tables[position] if cut else factor.table if factor.decomposes else factor.values
 
     def _leaves(self, factors: tuple[int, ...], scopes: Sequence[Scope], cut: Restriction | None) -> list[Any]:
         """The scope and the table of each factor, or its position where each call brings the table."""

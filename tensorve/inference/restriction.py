@@ -51,7 +51,8 @@ class Restriction:
     ) -> None:
         self.model, self.evidence, self.scopes = model, evidence, scopes
         self.states: dict[int, np.ndarray] = {}
-        self._values = {position: model.factors[position].table for position in factors}
+        own = {position: model.factors[position] for position in factors}
+        self._values = {position: f.table if f.decomposes else f.values for position, f in own.items()}
         for variable, weights in evidence.items():
             self._keep(variable, weights > 0)
         if follow_zeros:

@@ -94,7 +94,7 @@ def _weights(file: Source, lines: list[re.Match[str]], variables: int) -> list[F
     """The lines "c p weight LITERAL WEIGHT 0" of the model counting competitions."""
     weights: dict[int, float] = {}
     for line in lines:
-        word, number, *_ = *line[1].split()[3:], "", ""
+        word, number = [*line[1].split()[3:], "", ""][:2]
         literal = _literal(file, line, word, variables)
         try:
             weight = float(Fraction(number)) if _NUMBER.fullmatch(number) else None

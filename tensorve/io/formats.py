@@ -19,8 +19,6 @@ from tensorve.model.networks import refuse_dynamic
 MODULES = {
     ".bif": "bif",
     ".uai": "uai",
-    ".cnf": "dimacs",
-    ".dimacs": "dimacs",
     ".net": "net",
     ".oobn": "net",
     ".xdsl": "xdsl",
@@ -28,6 +26,8 @@ MODULES = {
     ".bifxml": "xmlbif",
     ".xbif": "xmlbif",
     ".xml": "xmlbif",
+    ".cnf": "dimacs",
+    ".dimacs": "dimacs",
 }
 WRITABLE = tuple(extension for extension in MODULES if extension not in (".cnf", ".dimacs", ".oobn", ".xdsl"))
 

@@ -19,7 +19,7 @@ def arranged(model: Model, work: Model, factors: Sequence[int], sizes: Sequence[
     chains = {position: work.chains[position] for position in own if position in work.chains}
     # Each variable is an operand of the sweep, and each factor a label that links its variables.
     links: dict[int, list[int]] = {}
-    widths = []
+    widths: list[int] = []
     for position in own:
         scope = [variable for variable in model.scopes[position] if sizes[variable] > 1]
         carried = (work.scopes[piece][0] for piece, _, _ in chains.get(position, ())[1:])

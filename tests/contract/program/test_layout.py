@@ -13,7 +13,7 @@ def banded(states, steps=12):
 def test_the_work_follows_the_terms_that_zeros_leave():
     sparse, dense = (
         engine_of(model).program(Form()).rows.work
-        for model in (banded(80), tv.chain(12, np.ones((80, 80)), kind="markov"))
+        for model in (banded(80), tv.chain(12, np.random.default_rng(0).random((80, 80)), kind="markov"))
     )
     assert sparse < dense / 10
 

@@ -19,7 +19,14 @@ def test_evidence_lowers_the_cost(cli):
 
 def test_a_model_that_is_too_wide_is_still_described(cli, tmp_path):
     pairs = list(itertools.combinations(range(44), 2))
-    lines = ["MARKOV", 44, "9 " * 44, len(pairs), *(f"2 {a} {b}" for a, b in pairs), *["81 " + "1 " * 81] * len(pairs)]
+    lines = [
+        "MARKOV",
+        44,
+        "9 " * 44,
+        len(pairs),
+        *(f"2 {a} {b}" for a, b in pairs),
+        *["81 2 " + "1 " * 80] * len(pairs),
+    ]
     (tmp_path / "wide.uai").write_text("\n".join(map(str, lines)))
     outcome = cli("info", tmp_path / "wide.uai")
     assert outcome.code == 0 and "43 or less" in outcome.out and "Too large to solve" in outcome.out

@@ -75,7 +75,7 @@ def test_information_and_sensitivity(cli):
     assert list(found["mutual_information"]) == ["xray", "dysp"]
     assert found["mutual_information"]["xray"] == pytest.approx(tv.mutual_information(asia, "lung", "xray"), abs=1e-10)
     assert f"{tv.entropy(asia, 'lung'):.6f} nats" in cli("information", "asia", "-t", "lung").out
-    given = "sensitivity", "asia", "-t", "lung=yes", "-e", "smoke=yes", "-k", 2
+    given = "sensitivity", "asia", "-t", "lung=yes", "-e", "smoke=yes", "-k", 1
     assert {entry["table"] for entry in json.loads(cli(*given, "--json").out)["entries"]} == {"lung"}
     assert "+1.000000  0.100000  lung   smoke=yes, lung=yes" in cli(*given).out
 

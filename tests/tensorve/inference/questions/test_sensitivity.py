@@ -49,10 +49,10 @@ def test_a_tied_table_moves_everywhere():
 
 def test_entries_are_ranked_and_named():
     found = tv.sensitivity(tv.example("asia"), "lung", "yes", {"smoke": "yes"})
-    first, second, third = found.ranked(3)
-    assert first.table == second.table == "lung" and first.states["smoke"] == "yes"
-    assert_close([abs(first.derivative), abs(second.derivative), third.derivative], [1, 1, 0], 1e-12)
-    assert len(found.ranked(None)) == 36 and "lung[smoke=yes, lung=yes] = 0.1" in repr(found)
+    first, second = found.ranked(2)
+    assert first.table == "lung" and first.states["smoke"] == "yes"
+    assert_close([first.derivative, second.derivative], [1, 0], 1e-12)
+    assert len(found.ranked(None)) == 14 and "lung[smoke=yes, lung=yes] = 0.1" in repr(found)
 
 
 @pytest.mark.parametrize("linked", [False, True], ids=["no arc", "an arc with no effect"])
