@@ -231,7 +231,7 @@ class Engine:
         network = self.network
         sparse = min(self.memory_limit // 4, 3 << 30) if self.reused and not network.tree.sliced else 0
         layouts = [own.layout() for own in self._listings] or [lay_out(p, sparse_memory=sparse) for p in network.each]
-        if network.traced or not (sparse or self._listings):
+        if network.traced or not (sparse or self._listings) or network.tree.operations < thresholds.ALWAYS_LISTED:
             return layouts
         from contract.program.minimising import minimised
         from contract.program.views import without_views

@@ -158,9 +158,11 @@ def diagnosis(order, diseases=40, findings=120, leak=0.01):
 
 
 def test_the_order_of_parents_does_not_matter():
-    evidence = {f"f{i}": "01"[i < 9] for i in range(12)}
-    models = [diagnosis(order, findings=12) for order in (list, sorted)]
-    assert max(tv.plan(model, [], evidence).operations for model in models) < 3e6
+    evidence = {f"f{i}": "01"[i < 14] for i in range(18)}
+    models = [diagnosis(order, findings=18) for order in (list, sorted)]
+    assert max(tv.plan(model, [], evidence).operations for model in models) < 1e8
+    with pytest.raises(tv.TooLargeError):
+        tv.plan(models[0], [], evidence, optimize="min-fill", max_operations=1e9)
     assert_close(*(tv.marginals(model, [], evidence).log_evidence for model in models))
 
 
