@@ -21,6 +21,10 @@ from .planning import PathSearch as PathSearch
 from .program.network import Operands as Operands, Part as Part, Source as Source
 from .progress import Progress as Progress
 from .relations import Relation as Relation
+from .relaxation.annealing import annealed as annealed
+from .relaxation.buckets import Bucket as Bucket, mini_buckets as mini_buckets
+from .relaxation.messages import Relaxation as Relaxation
+from .relaxation.splitting import split_tree as split_tree
 from .runtime.backend import (
     Backend as Backend,
     generator as generator,

@@ -27,7 +27,7 @@ from numba.core.runtime import rtsys
 from contract.interrupts import uninterrupted
 
 _PACKAGE = Path(__file__).resolve().parent
-_COMPILED_IN = "algebra", "program", "machines/numba", "machines/cuda", "planning"
+_COMPILED_IN = "algebra", "program", "machines/numba", "machines/cuda", "planning", "relaxation"
 """The folders whose functions and constants end up in machine code."""
 
 

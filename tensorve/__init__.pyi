@@ -16,6 +16,7 @@ from .errors import (
     TooLargeError as TooLargeError,
 )
 from .inference import (
+    Bounds as Bounds,
     Einsum as Einsum,
     Explanation as Explanation,
     Explanations as Explanations,
@@ -28,6 +29,7 @@ from .inference import (
     Sensitivity as Sensitivity,
     SequenceQuery as SequenceQuery,
     Stacked as Stacked,
+    bounds as bounds,
     compile as compile,
     entropy as entropy,
     expression as expression,

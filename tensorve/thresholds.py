@@ -58,6 +58,22 @@ PROBED_BITS, PROBED_ZEROS, PROBED_AXES = 1 << 28, 256, 4
 """Probing takes a bit for each state and each place in a nogood, and up to a second. It leaves out tables with more
 zeros, and finds the shortest nogoods of those with up to so many axes."""
 
+# Models that are too wide.
+PRUNED_CELLS, PROOF_SECONDS = 1e8, 15.0
+"""An MPE with more cells is pruned first. With no `max_time`, that goes on for a forecast of so long."""
+RELAXED_CELLS, BYTES_PER_RELAXED_CELL = 1 << 24, 40
+"""Beyond so many cells in all its mini-buckets, the search for a best assignment gains more by splitting."""
+SECONDS_PER_RELAXED_CELL, SECONDS_PER_SUMMED_CELL, SECONDS_PER_TOUCH = 12e-9, 35e-9, 2e-9
+"""For a pass each way, with maxima and with sums; and for each of `Relaxation.work`."""
+SECONDS_TO_RELAX, OPERATIONS_PER_RELAXED_CELL = 120e-6, 100
+"""The Python of one round, for each table; and what the engine does in the time of a round, for each of its cells."""
+EXACT_OPERATIONS_PER_SECOND, AT_ONCE_SECONDS, SECONDS_TO_TRY_ZEROS = 4e8, 0.05, 5.0
+"""`bounds` gives the exact answer if all marginals fit its time at this rate, or take no time to speak of. With the
+last so many seconds it looks whether zeros make them fit."""
+LEAST_ORDER_SECONDS, BEYOND_ORDERING = 0.2, 2**70
+FEWEST_SAMPLES, ACCURATE_SAMPLES, ENOUGH_SAMPLES = 3, 3000, 1e6
+"""From so many effective samples on, they beat belief propagation on the total, and on the marginals; and they end."""
+
 # Timing a plan.
 TIMED_SECONDS, LONGEST_TIMING = 0.01, 2.0
 """A batch is made this long, against which the cost of a call is small; and is repeated unless it takes this long."""

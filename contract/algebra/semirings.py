@@ -8,6 +8,7 @@ import numpy as np
 
 from contract.algebra.arithmetic import Arithmetic, Array, FirstAxis, Linear, MaxPlus, Number, Wide
 from contract.algebra.exact import Exact, ExactMax
+from contract.algebra.roots import LinearWithRoots, WideWithRoots
 from contract.errors import OptionError
 
 DEEPEST = 2.0**40
@@ -22,6 +23,8 @@ class Semiring:
     SUM: ClassVar["Semiring"]
     LOG: ClassVar["Semiring"]
     MAX: ClassVar["Semiring"]
+    POWER: ClassVar["Semiring"]
+    """`LOG`, for a tree whose phases have power sums."""
 
     name: str
     arithmetics: tuple[type[Arithmetic], ...]
@@ -117,6 +120,13 @@ class _Log(Semiring):
         return xp.where(small, xp.exp(xp.where(small & (packed > _UNDERFLOW), packed, -np.inf)), packed)
 
 
+class _Power(_Log):
+    name, arithmetics = "power", (LinearWithRoots, WideWithRoots)  # type: ignore[assignment]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return getattr, (Semiring, "POWER")
+
+
 class _Max(Semiring):
     name, arithmetics, zero, logarithmic = "max", (MaxPlus, ExactMax), -np.inf, True
 
@@ -131,5 +141,5 @@ def _smallest_plain(dtype: Any) -> float:
     return 2.0 ** (np.finfo(dtype).minexp // 4)
 
 
-Semiring.SUM, Semiring.LOG, Semiring.MAX = _Sum(), _Log(), _Max()
+Semiring.SUM, Semiring.LOG, Semiring.MAX, Semiring.POWER = _Sum(), _Log(), _Max(), _Power()
 SEMIRINGS = [Semiring.SUM, Semiring.LOG, Semiring.MAX]

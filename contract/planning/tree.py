@@ -30,6 +30,8 @@ class Phase(NamedTuple):
 
     labels: frozenset[int]
     maximum: bool = True
+    halvings: int = 0
+    """With weight `w = 2 ** -halvings`, the sum is the power sum `sum(x ** (1 / w)) ** w`."""
 
 
 class Counts(NamedTuple):
@@ -157,7 +159,8 @@ class Tree:
         """The summed labels that have only sliced ones in later phases."""
         summed, ranks = self._uses.keys() - self.output, self.ranks
         last = max((ranks[label] for label in summed.difference(self.sliced) if self.sizes[label] > 1), default=0)
-        return {label for label in summed if ranks[label] >= last}
+        powered = {label for phase in self.phases if phase.halvings for label in phase.labels}
+        return {label for label in summed - powered if ranks[label] >= last}
 
     @cached_property
     def _steps(self) -> _Steps:

@@ -11,7 +11,7 @@ import numpy as np
 
 from contract import thresholds
 from contract.program.circuit import NONE, Circuit, Dense, Operation, Pattern, Terms
-from contract.program.layout import Layout, Step
+from contract.program.layout import DenseJoin, Layout, Step
 from contract.program.network import ARGUMENT_PORTS, BY_STEP, UNIT, Form, Network, Port, Slot, Source
 from contract.program.stage import Stage
 from contract.program.trace import Choice, ListedChoice, Operand, build_trace
@@ -62,11 +62,14 @@ class Passes:
         self.circuit, self.network, self.layout, self.tables = circuit, network, layout, tables
         self.values: list[int] = []
         self.divisors: dict[int, int] = {}
+        self.power_sums: dict[int, tuple[DenseJoin, int]] = {}
         spans = enumerate(network.magnitudes)
         constant_drift = {Source(Port.CONSTANT, i): min(span, thresholds.MOST_CONSTANT_DRIFT) for i, (_, span) in spans}
         values, drift = self.values, list[float]()
         for index, node in enumerate(layout.nodes):
-            if isinstance(node, Step):
+            if isinstance(node, Step) and isinstance(node.join, DenseJoin) and node.join.halvings:
+                value, bits = self._power_sum(index, node.y, node.join), 0.0
+            elif isinstance(node, Step):
                 pattern = node.join.forward
                 value = circuit.dot(pattern, values[node.x], values[node.y])
                 bits = drift[node.x] + drift[node.y] + log2(max(1, pattern.operations / max(1, pattern.size)))
@@ -79,6 +82,29 @@ class Passes:
             values.append(value)
             drift.append(bits)
         circuit.fixed.update(self.divisors.values() if network.open else ())
+
+    def _power_sum(self, index: int, operand: int, join: DenseJoin) -> int:
+        """By squaring and square roots. The operand is rescaled first, since that would multiply its drift."""
+        circuit, table = self.circuit, self.values[operand]
+        if operand not in self.divisors:
+            self.divisors[operand] = circuit.total(table)
+            self.values[operand] = table = circuit.divide(table, self.divisors[operand])
+        for _ in range(join.halvings):
+            table = circuit.multiply(table, table)
+        table = circuit.dot(join.forward, circuit.one, table)
+        for _ in range(join.halvings):
+            table = circuit.multiply(table, circuit.inverse_root(table))
+        self.power_sums[index] = join, table
+        return table
+
+    def _through_power_sum(self, index: int, operand: int, adjoint: int) -> tuple[Pattern, int, int]:
+        """The slope of a power sum is `(operand / result) ** (power - 1)`."""
+        circuit, (join, result) = self.circuit, self.power_sums[index]
+        root = circuit.inverse_root(result)
+        slope = ratio = circuit.dot(join.spread, circuit.multiply(root, root), self.values[operand])
+        for _ in range(join.halvings - 1):
+            slope = circuit.multiply(slope, ratio := circuit.multiply(ratio, ratio))
+        return join.spread, adjoint, slope
 
     def add_adjoints(self, ports: Slot, sums: dict[Source, Sum], seed: int = NONE) -> None:
         """Adds to `sums` the adjoints of the leaves of `ports`. That of the root is `seed`, or else all ones.
@@ -100,7 +126,9 @@ class Passes:
             if index in self.divisors:
                 adjoint = circuit.divide(circuit.dot(*product), self.divisors[index])
                 product = circuit.copy_pattern(adjoint), circuit.one, adjoint
-            if isinstance(node, Step):
+            if isinstance(node, Step) and index in self.power_sums:
+                adjoints[node.y] = self._through_power_sum(index, node.y, circuit.dot(*product))
+            elif isinstance(node, Step):
                 adjoint = circuit.dot(*product)
                 for operand, pattern, other in node.adjoints():
                     if wanted[operand]:
@@ -221,7 +249,7 @@ class Builder:
             for port in (Port.CONSTANT, Port.CODES, Port.CARRY)
         }
         self.tables |= self.targets()
-        self.scalars = {circuit.minus_one: -1.0}
+        self.scalars = {circuit.minus_one: -1.0, circuit.minus_half: -0.5}
         self.arguments: list[int] = []
         self.step_arguments: list[int] = []
         for port in self.inner((Port.SHARED, Port.ROWS)):

@@ -7,7 +7,7 @@ closed under differentiation, so a back end that runs them runs derivatives of e
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, reduce
 from math import prod
 from typing import Any, NamedTuple
 
@@ -223,6 +223,9 @@ class Circuit:
         self.one = self.table(1, shared=True)
         self.row_one = self.table(1, shared=False)
         self.minus_one = self.table(1, shared=True, signed=True)
+        self.minus_half = self.table(1, shared=True, signed=True)
+        self.roots: set[int] = set()
+        """The quotients that are inverse square roots, as `algebra/roots.py` describes."""
         self._vector = cache(_vector_pattern)
 
     def table(self, size: int, *, shared: bool, signed: bool = False) -> int:
@@ -254,6 +257,11 @@ class Circuit:
             x, y = self.by_row(x), self.by_row(y)
         return self._emit(self.sizes[x], None, x, y, NONE)
 
+    def inverse_root(self, x: int) -> int:
+        self.roots.add(out := self.divide(x, self.minus_half))
+        self.signed[out] = False
+        return out
+
     def copy_pattern(self, x: int) -> Dense:
         """Of one cell times a table like x."""
         return self._vector(self.sizes[x], "", "i", "i")
@@ -283,7 +291,11 @@ class Circuit:
         for operation in primal:
             self.operations.append(operation)
             out, pattern, x, y, base = operation
-            if pattern is None:
+            if out in self.roots:
+                change = tangent.get(x, NONE)
+                if change != NONE:
+                    change = self.scale(self.minus_half, reduce(self.multiply, [out] * 3, change))
+            elif pattern is None:
                 change = tangent.get(x, NONE)
                 if y in tangent and y not in self.fixed:
                     change = self.scale(self.scale(self.minus_one, tangent[y]), out, change)

@@ -30,6 +30,8 @@ class DenseJoin:
     """One step `out = x * y` and its adjoints. Each adjoint multiplies the other operand, as X, by that of `out`."""
 
     forward: Dense
+    halvings: int = 0
+    """If not zero, x is one, and the step is a power sum of y, as in `Phase`."""
 
     @cached_property
     def to_x(self) -> Dense:
@@ -38,6 +40,11 @@ class DenseJoin:
     @cached_property
     def to_y(self) -> Dense:
         return Dense(self.forward.dims, self.forward.x, self.forward.out, self.forward.y)
+
+    @cached_property
+    def spread(self) -> Dense:
+        """Multiplies a table like y by one like the result."""
+        return Dense(self.forward.dims, self.forward.out, self.forward.y, self.forward.y)
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,7 +129,7 @@ def dense_layout(network: Network) -> Layout:
         scopes.append(scope)
         return len(nodes) - 1
 
-    def join(x: int, y: int, scope: tuple[int, ...], maximum: bool = False) -> int:
+    def join(x: int, y: int, scope: tuple[int, ...], maximum: bool = False, halvings: int = 0) -> int:
         local = {label: i for i, label in enumerate(dict.fromkeys(scopes[x] + scopes[y]))}
         key = (
             tuple([sizes[label] for label in local]),
@@ -131,9 +138,9 @@ def dense_layout(network: Network) -> Layout:
             tuple([local[label] for label in scope]),
             maximum,
         )
-        if key not in joins:
-            joins[key] = DenseJoin(Dense.of(*key))
-        return add(Step(x, y, joins[key]), scope)
+        if (key, halvings) not in joins:
+            joins[key, halvings] = DenseJoin(Dense.of(*key), halvings)
+        return add(Step(x, y, joins[key, halvings]), scope)
 
     def merge(x: int, y: int, scope: tuple[int, ...]) -> int:
         """One step for each phase that has labels to be reduced."""
@@ -142,7 +149,11 @@ def dense_layout(network: Network) -> Layout:
         going = [label for label in dict.fromkeys(scopes[x] + scopes[y]) if label not in scope]
         phase = min(map(tree.ranks.__getitem__, going), default=0)
         later = tuple(label for label in going if tree.ranks[label] > phase)
-        node = join(x, y, scope + later, phase > 0 and tree.phases[phase - 1].maximum)
+        _, maximum, halvings = tree.phases[phase - 1] if phase else (None, False, 0)
+        if halvings:
+            y = join(x, y, (*(label for label in going if label not in later), *scope, *later))
+            x = add(UNIT, ())
+        node = join(x, y, scope + later, maximum, halvings)
         return merge(add(UNIT, ()), node, scope) if later else node
 
     def leaf(index: int) -> int:
@@ -247,7 +258,7 @@ def _sparse_nodes(
             listed.add(index)
             continue
         terms = candidates(step, live[node.x], live[node.y]) if step.operations > thresholds.ALWAYS_LISTED else 0
-        if terms <= min(listed_share(step) * step.operations, max_terms):
+        if not getattr(node.join, "halvings", 0) and terms <= min(listed_share(step) * step.operations, max_terms):
             listed.add(index)
             max_terms -= terms
         else:

@@ -60,6 +60,8 @@ class Listing:
     def _is_worth_listing(self, index: int, reused: bool) -> bool:
         step: Any = self.dense.nodes[index]
         dense = step.join.forward
+        if step.join.halvings:
+            return False
         if step.y in self.compact or (reused and dense.operations <= thresholds.ALWAYS_LISTED):
             return True
         return self.live.terms(index) / dense.operations <= (

@@ -32,7 +32,7 @@ def stays_in_range(program: Program, dtype: np.dtype) -> bool:
     lies within `low + 2 * high` bits of one.
     """
     network, stage = program.network, program.rows
-    if _has_arguments(program):
+    if _has_arguments(program) or stage.circuit.roots:
         return False
     if (key := ("in range", dtype)) not in stage.prepared:
         tables = [np.ldexp(table, -e) for table, (e, _) in zip(network.constants, network.magnitudes, strict=True)]
@@ -87,6 +87,7 @@ def float32_suffices(engine: Engine, form: Form) -> bool:
     program = engine.program(form)
     if (
         _has_arguments(program)
+        or program.rows.circuit.roots
         or engine.network.open
         or engine.network.parts
         or engine.network.picks_best

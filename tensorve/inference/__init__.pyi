@@ -4,6 +4,7 @@ from .compiled.query import Query as Query
 from .compiled.top_k import Explanations as Explanations
 from .plans import Plan as Plan
 from .posterior import Posterior as Posterior
+from .questions.bounds import Bounds as Bounds, bounds as bounds
 from .questions.explanations import (
     Explanation as Explanation,
     marginal_map as marginal_map,

@@ -35,6 +35,8 @@ class Keywords(TypedDict, total=False):
 @dataclass(frozen=True)
 class Options(Limits):
     optimize: Any = "auto"
+    max_width: int | None = None
+    """If set, a wider tree is split into mini-buckets, and its total is only an upper bound."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -234,10 +236,10 @@ class Lowered(NamedTuple):
         return self.compiled.nbytes
 
 
-class Lowering:
-    """Plans a question, on the tree `known` if that covers it. `compile` then builds it, or refuses it."""
+class Pruning:
+    """The `factors` that a question needs, with its evidence cut out of their tables."""
 
-    def __init__(self, model: Model, question: Question, options: Options, known: FactorTree | None = None) -> None:
+    def __init__(self, model: Model, question: Question, options: Options) -> None:
         self.model, self.question, self.options = model, question, options
         self.work = work = options.working_model(model, question.is_about_all)
         self.targets = [(v,) for v in range(len(model.sizes))] if question.targets is None else question.targets
@@ -245,7 +247,7 @@ class Lowering:
         scored = (work.index[name] for given in question.given if not given.is_table for name in given.names)
         asked = [*findings, *question.observed, *scored, *(v for scope in self.targets for v in scope)]
         asked += range(len(work.sizes)) if question.whole else question.maximised or ()
-        factors = needed_factors(work, range(len(work.sizes)) if question.is_about_all else asked)
+        self.factors = factors = needed_factors(work, range(len(work.sizes)) if question.is_about_all else asked)
         self.asked = frozenset(asked)
 
         self.followers: list[int] = []
@@ -254,12 +256,6 @@ class Lowering:
             kept = set(factors)
             self.followers = [at for v in work.topological_order if (at := work.cpt_positions[v]) not in kept]
         self.cut = self._restriction(factors, work.scopes)
-        scored_together = [
-            tuple(map(work.index.__getitem__, g.names)) for g in question.given if g.joint and len(g.names) > 1
-        ]
-        joints = (*(scope for scope in self.targets if len(scope) > 1), *scored_together)
-        # A likelihood over several variables links them as a factor does, so it needs a tree of its own.
-        self.factor_tree = self._find_tree(factors, joints, None if scored_together else known)
 
     def _restriction(self, factors: tuple[int, ...], scopes: Sequence[Scope]) -> Restriction | None:
         if self.question.findings is None:
@@ -286,6 +282,44 @@ class Lowering:
         names = {given.names[0] for given in self.question.given if given.is_table}
         own = (position for position, factor in enumerate(self.work.factors if names else ()) if factor.name in names)
         return self.question.families.union(own)
+
+    def _simplified(self, factors: tuple[int, ...]) -> tuple["Simplified", Restriction | None]:
+        """A helper means something else once its chain has another order, so the tables are cut anew."""
+        from tensorve.inference.simplifying.arranging import arranged
+        from tensorve.inference.simplifying.rewriting import simplify
+
+        scopes, maximum = arranged(self.model, self.work, factors, self.sizes), self.question.semiring is Semiring.MAX
+        cut = self.cut if scopes is self.work.scopes else self._restriction(factors, scopes)
+        leaves, sizes = self._leaves(factors, scopes, cut), cut.sizes if cut else self.sizes
+        return simplify(leaves, sizes, self.asked, maximum=maximum, runs=self.question.runs), cut
+
+    def constants(self, *, simplify: bool) -> tuple[list[Any], list[Any], Restriction]:
+        """For a question with findings and no arguments: the scope and the table of each leaf, and of each follower.
+
+        Without `simplify`, that is done only if there are zeros.
+        """
+        assert self.cut
+        leaves, followers, cut = self._leaves(self.factors, self.work.scopes, self.cut), [], self.cut
+        if simplify or not all(table.all() for _, table in leaves):
+            (leaves, followers), cut = self._simplified(self.factors)  # type: ignore[assignment]
+        leaves += [((variable,), weights) for variable, weights in cut.weights.items()]
+        followers += [(self.work.scopes[position], cut.tables[position]) for position in self.followers]
+        covered = {variable for scope, _ in (*leaves, *followers) for variable in scope}
+        return leaves + [((v,), np.ones(size)) for v, size in enumerate(cut.sizes) if v not in covered], followers, cut
+
+
+class Lowering(Pruning):
+    """Plans a question, on the tree `known` if that covers it. `compile` then builds it, or refuses it."""
+
+    def __init__(self, model: Model, question: Question, options: Options, known: FactorTree | None = None) -> None:
+        super().__init__(model, question, options)
+        work, factors = self.work, self.factors
+        scored_together = [
+            tuple(map(work.index.__getitem__, g.names)) for g in question.given if g.joint and len(g.names) > 1
+        ]
+        joints = (*(scope for scope in self.targets if len(scope) > 1), *scored_together)
+        # A likelihood over several variables links them as a factor does, so it needs a tree of its own.
+        self.factor_tree = self._find_tree(factors, joints, None if scored_together else known)
 
     def _find_tree(self, factors: tuple[int, ...], joints: tuple[Scope, ...], known: FactorTree | None) -> FactorTree:
         work, options, sizes, question, plan = self.work, self.options, self.sizes, self.question, self.options.optimize
@@ -336,16 +370,6 @@ class Lowering:
         )
         return FactorTree(factors, tree, simplified)
 
-    def _simplified(self, factors: tuple[int, ...]) -> tuple["Simplified", Restriction | None]:
-        """A helper means something else once its chain has another order, so the tables are cut anew."""
-        from tensorve.inference.simplifying.arranging import arranged
-        from tensorve.inference.simplifying.rewriting import simplify
-
-        scopes, maximum = arranged(self.model, self.work, factors, self.sizes), self.question.semiring is Semiring.MAX
-        cut = self.cut if scopes is self.work.scopes else self._restriction(factors, scopes)
-        leaves, sizes = self._leaves(factors, scopes, cut), cut.sizes if cut else self.sizes
-        return simplify(leaves, sizes, self.asked, maximum=maximum, runs=self.question.runs), cut
-
     def compile(self) -> Lowered:
         work, question, sizes, operands = self.work, self.question, self.sizes, Operands()
         factors, tree, simplified = self.factor_tree
@@ -391,12 +415,21 @@ class Lowering:
         # A table that no row changes is read as scalars, which is cheaper than a copy of it for each row.
         by_row = {replaced.get(given.names[0]) for given in question.given if given.is_table and given.by_row}
         kept = {leaf for leaf in range(len(tree.inputs)) if leaf >= len(own) or own[leaf] not in by_row}
+        semiring = question.semiring
+        if self.options.max_width is not None:
+            from contract import split_tree
+
+            # Each copy of a variable sees its code. Its likelihood and its target stay with the first.
+            (tree, copies), semiring = split_tree(tree, self.options.max_width), Semiring.POWER
+            extras += [
+                ((copy,), source) for (v,), source in extras[: len(question.observed)] for copy in copies.get(v, ())
+            ]
         whole = attach(replace(tree, sliced=()) if tree.sliced else tree, [scope for scope, _ in extras], kept)
         compiled = Compiled(
             replace(whole, sliced=tree.sliced) if tree.sliced else whole,
             [*own, *joints, *together, *(source for _, source in extras)],
             operands,
-            semiring=question.semiring,
+            semiring=semiring,
             limits=self.options,
             traced=question.traced,
             followers=followers,
@@ -454,8 +487,10 @@ class Lowering:
         """That of `lowered`, which slicing may have changed; or with None, that of a question which was refused."""
         work, (factors, tree, simplified) = self.work, self.factor_tree
         peak = lowered.compiled.peak_memory() if lowered else 8 * tree.peak_cells(keep_all=bool(self.targets))
-        if lowered and (run := lowered.compiled.tree).sliced != tree.sliced:
+        if lowered and (run := lowered.compiled.tree).sliced != tree.sliced and self.options.max_width is None:
             tree = drop(run, range(len(tree.inputs), len(run.inputs)))
+        if lowered and self.options.max_width is not None:
+            return Plan.of_tree(work.variables, lowered.compiled.tree, peak, len(self.model.variables))
         helpers, target = len(work.sizes) - len(self.model.sizes), self.targets[0] if len(self.targets) == 1 else ()
         observed = sorted(
             v for v, weights in self.question.findings or () if np.count_nonzero(np.frombuffer(weights)) == 1

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -47,6 +48,12 @@ class Plan:
     observed: Scope = ()
     simplified: bool = False
     live_operations: int | None = None
+
+    @classmethod
+    def of_tree(cls, names: Sequence[str], tree: Tree, peak_memory: int, own: int) -> "Plan":
+        """For a tree whose leaves are not a model's factors. The labels after the first `own` count as helpers."""
+        names = (*names, *(f"~{label}" for label in range(len(names), len(tree.sizes))))
+        return cls(names, tree.sizes, tree.inputs, tuple(range(len(tree.inputs))), tree, peak_memory, len(names) - own)
 
     @property
     def order(self) -> list[str]:

@@ -61,6 +61,7 @@ class Targets:
     steps: tuple[int | None, ...] | None = None
     """For a sequence, whose arrays are (..., steps, cells): the first step that each target has, or None for a target
     that is the same at all and has no such axis."""
+    exact = True
 
     def __init__(self, model: Model, keys: Sequence[Target]) -> None:
         self.scopes = tuple([positions_of(model, key, "target") for key in keys])
@@ -81,6 +82,11 @@ class Targets:
         twin = copy(self)
         twin.steps = tuple(steps)
         twin._identity = *self._identity, twin.steps
+        return twin
+
+    def bounded(self) -> "Targets":
+        twin = copy(self)
+        twin.exact, twin._identity = False, (*self._identity, "bounded")
         return twin
 
     def take(self, table: Array, i: int, cells: Any = None, shape: tuple[int, ...] | None = None) -> Array:
@@ -139,6 +145,11 @@ class Posterior(Mapping[Target, Array], Presentable):
     def log_evidence(self) -> Array:
         """(...), log P(e), or log Z(e) for a Markov network."""
         return self._result.deliver(self._result.log_total)
+
+    @property
+    def exact(self) -> bool:
+        """It is, unless the query was held to a `max_width`. Then `log_evidence` is an upper bound."""
+        return self._targets.exact
 
     @property
     def possible(self) -> Array:
@@ -214,9 +225,10 @@ class Posterior(Mapping[Target, Array], Presentable):
     __eq__, __hash__ = object.__eq__, object.__hash__
 
     def __repr__(self) -> str:
+        title = "Posterior" if self.exact else "Posterior, not exact"
         if not isinstance(self.log_evidence, float) or self._targets.steps is not None:
-            return f"<Posterior: {len(self)} targets, batch shape {getattr(self.log_evidence, 'shape', '?')}>"
-        lines = [f"<Posterior: log evidence {self.log_evidence:.6g}"]
+            return f"<{title}: {len(self)} targets, batch shape {getattr(self.log_evidence, 'shape', '?')}>"
+        lines = [f"<{title}: log evidence {'at most ' * (not self.exact)}{self.log_evidence:.6g}"]
         for key in list(self)[:_SHOWN]:
             if isinstance(key, str):
                 pairs = list(zip(self._targets.states[key], self[key], strict=True))

@@ -31,6 +31,17 @@ class Vectors:
     def add(self, x: "Vector", y: Any) -> "Vector":
         return x + y
 
+    def _intrinsic(self, name: str, x: "Vector") -> "Vector":
+        name = f"llvm.{name}.v{self.floats.count}f{self.integers.element.width}"
+        module, kind = self.builder.module, ir.FunctionType(self.floats, [self.floats])
+        return self.wrap(self.builder.call(module.globals.get(name) or ir.Function(module, kind, name), [x.value]))
+
+    def sqrt(self, x: "Vector") -> "Vector":
+        return self._intrinsic("sqrt", x)
+
+    def floor(self, x: "Vector") -> "Vector":
+        return self._intrinsic("floor", x)
+
     def maximum(self, x: "Vector", y: Any) -> "Vector":
         return self.where(x > y, x, y)
 

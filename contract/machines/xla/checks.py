@@ -17,7 +17,7 @@ from contract.program.stage import Stage
 def tables_to_check(stage: Stage, handed: Array, floor: float) -> set[int]:
     """`handed` are the handed cells, which are a NumPy array if they are known."""
     sizes, signed = stage.circuit.sizes, stage.circuit.signed
-    if stage.inputs or not isinstance(handed, np.ndarray):
+    if stage.inputs or stage.circuit.roots or not isinstance(handed, np.ndarray):
         return {out for out, *_ in stage.operations if not signed[out]}
 
     low: dict[int, float] = defaultdict(float)

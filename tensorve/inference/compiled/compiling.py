@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from contract import limits_for
+from contract import OptionError, limits_for, whole_number
 from tensorve.inference.compiled.query import Query
 from tensorve.inference.compiled.runner import Runner
 from tensorve.inference.lowering import Options, check_model
@@ -22,6 +22,7 @@ def compile(
     max_operations: float | None = None,
     threads: int | None = None,
     keep_zeros: bool = False,
+    max_width: int | None = None,
 ) -> Any:
     """Plans the marginals of `targets` for any evidence on the variables `observed`. None is every variable.
 
@@ -34,9 +35,14 @@ def compile(
         optimize, memory_limit, max_operations, threads: As for `marginals`.
         keep_zeros: A table in `log_tables` stays zero wherever the model's own is, whatever it holds there. Work on
             those entries is then skipped, and their gradient is zero.
+        max_width: If the model is wider, `log_evidence` is a differentiable upper bound by mini-buckets of this width,
+            the marginals are its gradients, and results have `exact` false.
     """
-    options = limits_for(backend, Options(memory_limit, max_operations, threads, optimize))
+    width = None if max_width is None else whole_number("max_width", max_width)
+    options = limits_for(backend, Options(memory_limit, max_operations, threads, optimize, width))
     if isinstance(model, DynamicNetwork):
+        if width is not None:
+            raise OptionError("max_width is for a model of fixed length. Pass model.unroll(n).")
         from tensorve.inference.sequences.query import SequenceQuery
         from tensorve.inference.sequences.runner import SequenceRunner
 

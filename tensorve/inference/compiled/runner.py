@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from copy import copy
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -10,7 +11,7 @@ import numpy as np
 from contract import Backend, Result, Semiring, cached, is_readable, runs_on_host
 from tensorve import thresholds
 from tensorve.cases.codes import Array, read_codes
-from tensorve.errors import EvidenceError, ModelError
+from tensorve.errors import EvidenceError, ModelError, OptionError
 from tensorve.inference.compiled.arguments import Inputs, check_values, read_arguments
 from tensorve.inference.lowering import Given, Lowered, Lowering, Options, Question
 from tensorve.inference.plans import Plan
@@ -47,6 +48,10 @@ class Runner:
         self.targets = Targets.of(self.model, targets)
         question = Question(self.targets.scopes, observed=self.columns, runs=thresholds.RUNS_OF_A_QUERY)
         self.tree = Lowering(self.model, question, self.options).factor_tree
+        if self.options.max_width is not None and self.tree.tree.width <= self.options.max_width:
+            self.options = replace(self.options, max_width=None)
+        elif self.options.max_width is not None:
+            self.targets = self.targets.bounded()
         if self.tree.tree.operations > self.options.operations:
             # This counts the terms that zeros leave.
             self.lowered()
@@ -81,6 +86,11 @@ class Runner:
         return [self.read(**call) for call in calls]
 
     def question(self, kind: Question, with_codes: bool, given: tuple[Given, ...]) -> Question:
+        if not self.targets.exact and (kind.traced or kind.is_about_all):
+            raise OptionError(
+                "A query that is held to max_width gives a bound, its marginals and log_probability, and no more. "
+                "For a best assignment call tv.mpe, which takes wide models."
+            )
         differentiable = kind.semiring.differentiable and not kind.traced and self.backend != "numpy" and bool(given)
         return kind._replace(
             targets=self.targets.scopes if kind.targets is None else kind.targets,

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from math import isnan, nan
 from typing import Any, Unpack
 
 import numpy as np
@@ -9,8 +10,9 @@ from numpy.typing import ArrayLike
 
 from contract import Semiring
 from tensorve.cases.evidence import evidence_weights
-from tensorve.inference.asking import as_observed
-from tensorve.inference.lowering import Keywords, Options, check_model
+from tensorve.errors import OptionError
+from tensorve.inference.asking import Asked, as_observed
+from tensorve.inference.lowering import Keywords, Options, Question, check_model
 from tensorve.inference.posterior import Target, TargetsLike, positions_of
 from tensorve.inference.questions.marginals import ask
 from tensorve.model import Model
@@ -21,34 +23,61 @@ class Explanation:
     """Attributes:
     assignment: Each variable's label, observed ones included.
     log_probability: Of the assignment together with the evidence; not normalised in a Markov network.
+    upper_bound: No assignment that could take its place has a higher one. It is the same, if this one is `proved`.
     """
 
     assignment: dict[str, str]
     log_probability: float
+    upper_bound: float = nan
+
+    def __post_init__(self) -> None:
+        if isnan(self.upper_bound):
+            object.__setattr__(self, "upper_bound", self.log_probability)
+
+    @property
+    def proved(self) -> bool:
+        """It is, unless `max_time` ran out."""
+        return self.upper_bound <= self.log_probability
+
+    def __repr__(self) -> str:
+        doubt = "" if self.proved else f", upper_bound={self.upper_bound!r}, proved=False"
+        return f"Explanation(assignment={self.assignment!r}, log_probability={self.log_probability!r}{doubt})"
 
     @classmethod
-    def of(cls, model: Model, variables: Iterable[int], codes: np.ndarray, log_probability: float) -> "Explanation":
+    def of(cls, model: Model, variables: Iterable[int], codes: np.ndarray, *logs: float) -> "Explanation":
         names = {model.variables[variable]: variable for variable in variables}
-        return cls({name: model.states[name][codes[v]] for name, v in names.items()}, float(log_probability))
+        return cls({name: model.states[name][codes[v]] for name, v in names.items()}, *map(float, logs))
 
 
 def mpe(
     model: Model,
     evidence: Mapping[str, Any] | None = None,
     likelihoods: Mapping[str, ArrayLike] | None = None,
+    *,
+    max_time: float | None = None,
     **options: Unpack[Keywords],
 ) -> Explanation:
-    """The most probable assignment of all variables. Among ties it is one optimum, the same on every run."""
+    """The most probable assignment of all variables. Among ties it is one optimum, the same on every run.
+
+    A wide model is pruned before it is contracted. Without `max_time` the answer is proved, or `TooLargeError` is
+    raised. With it, the search stops after about so many seconds, and the result says whether it is `proved`.
+    """
     check_model(model)
-    kind: dict[str, Any] = {"semiring": Semiring.MAX}
-    if model.summed_helpers and Options(**options).automatic:
-        model = as_observed(model, evidence_weights(model, evidence, likelihoods))
+    limits, weights = Options(**options), evidence_weights(model, evidence, likelihoods)
+    if max_time is not None and not limits.automatic:
+        raise OptionError("max_time is for a search that chooses its own orders. Leave out `optimize`, or max_time.")
+    model = as_observed(model, weights) if limits.automatic else model
+    question = Question((), Semiring.MAX, True, runs=1)
     if model.summed_helpers:
-        work = Options(**options).working_model(model)
-        kind = {"maximised": frozenset(range(len(work.sizes))) - model.summed_helpers}
-    log_probability, (codes,) = ask(model, [], evidence, likelihoods, Options(**options), traced=True, **kind)[
-        1
-    ].assign()
+        maximised = frozenset(range(len(limits.working_model(model).sizes))) - model.summed_helpers
+        question = Question(traced=True, maximised=maximised, runs=1)
+    asked = Asked(model, question, weights, limits)
+    if limits.automatic and (max_time is not None or not asked.call):
+        from tensorve.inference.wide.best import best_assignment
+
+        codes, log_probability, upper_bound = best_assignment(asked, max_time)
+        return Explanation.of(model, range(len(model.variables)), codes, log_probability, upper_bound)
+    log_probability, (codes,) = asked.assign()
     return Explanation.of(model, range(len(model.variables)), codes, log_probability)
 
 

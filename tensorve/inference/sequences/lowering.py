@@ -174,7 +174,4 @@ class SequenceLowering:
 
     def plan(self, lowered: Lowered) -> Plan:
         """Of the repeated slice. Its first operand is the carry."""
-        tree = lowered.compiled.tree
-        names = (*self.names, *(f"~{label}" for label in range(len(self.names), len(tree.sizes))))
-        everything, helpers = tuple(range(len(tree.inputs))), len(names) - len(self.names)
-        return Plan(names, tree.sizes, tree.inputs, everything, tree, lowered.compiled.peak_memory(), helpers)
+        return Plan.of_tree(self.names, lowered.compiled.tree, lowered.compiled.peak_memory(), len(self.names))

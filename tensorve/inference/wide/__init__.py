@@ -1,0 +1,1 @@
+"""Questions on models that are too wide to contract whole: proven best assignments, and bounds."""
