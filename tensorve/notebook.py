@@ -70,7 +70,8 @@ def posterior_html(posterior: Posterior) -> str:
         return _table(_text(repr(posterior)), "", [], "")
     first = (0,) * len(shape)
     batch = f", row {list(first)} of a batch of shape {shape}" if shape else ""
-    title = f"<b>Posterior</b>{batch}: log evidence {float(on_host(posterior.log_evidence)[first]):.6g}"
+    doubt, bound = ("", "") if posterior.exact else (", not exact", "at most ")
+    title = f"<b>Posterior</b>{doubt}{batch}: log evidence {bound}{float(on_host(posterior.log_evidence)[first]):.6g}"
     if not on_host(posterior.possible)[first]:
         return _table(title, "", [], "The evidence is impossible.")
     states = posterior.states

@@ -19,14 +19,25 @@ class Bucket(NamedTuple):
 
 
 def mini_buckets(
-    scopes: Sequence[Scope], sizes: Sequence[int], order: Sequence[int], cells: float = inf, labels: float = inf
+    scopes: Sequence[Scope],
+    sizes: Sequence[int],
+    order: Sequence[int],
+    cells: float = inf,
+    labels: float = inf,
+    priorities: Sequence[float] = (),
 ) -> list[Bucket]:
-    """None has more `cells` or `labels`, unless one of its operands has. `order` has every label of the scopes."""
+    """None has more `cells` or `labels`, unless one of its operands has. `order` has every label of the scopes.
+
+    Large tables are placed first, and among equals those whose labels have the highest `priorities`.
+    """
     ranks, buckets = {label: rank for rank, label in enumerate(order)}, list[Bucket]()
     waiting: dict[int, list[tuple[frozenset[int], bool, int]]] = defaultdict(list)
 
     def size(scope: frozenset[int]) -> int:
         return prod(map(sizes.__getitem__, scope))
+
+    def priority(scope: frozenset[int]) -> float:
+        return sum(map(priorities.__getitem__, scope)) if priorities else 0
 
     for operand, scope in enumerate(scopes):
         if scope:
@@ -35,7 +46,7 @@ def mini_buckets(
         tables = waiting.pop(label, [])
         whole = frozenset().union(*(own for own, _, _ in tables))
         groups = [(whole, tables)] if tables and size(whole) <= cells and len(whole) <= labels else []
-        for table in () if groups else sorted(tables, key=lambda table: -size(table[0])):
+        for table in () if groups else sorted(tables, key=lambda table: (-size(table[0]), -priority(table[0]))):
             # It joins the group that it enlarges least.
             growths = [
                 (size(table[0] - own), i)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from tensorve.text import aligned, plain
 
 if TYPE_CHECKING:
-    from tensorve.inference import Explanation
+    from tensorve.inference import Bounds, Explanation
 
 _BAR_WIDTH = 24
 _EIGHTHS = " ▏▎▍▌▋▊▉"
@@ -53,6 +53,29 @@ def report(message: str) -> None:
 
 def print_json(value: Any) -> None:
     print(json.dumps(value, indent=2, allow_nan=False))
+
+
+def bounds_text(found: "Bounds", total: str) -> str:
+    """`total` is what they bound."""
+    if found.exact:
+        return f"{total} = {found.estimate:.6f}, exactly"
+    return (
+        f"{total} is from {found.lower:.6f} to {found.upper:.6f}, and is estimated at {found.estimate:.6f}.\n"
+        f"Not exact: the probabilities are estimates by {found.method}."
+    )
+
+
+def proof_text(best: "Explanation") -> str:
+    if best.proved:
+        return f"Proved best, with log probability {best.log_probability:.6f}."
+    return (
+        f"Not proved best: its log probability is {best.log_probability:.6f}, and none is above {best.upper_bound:.6f}."
+    )
+
+
+def explanation_json(best: "Explanation", with_bound: bool = False) -> dict[str, Any]:
+    bound = {"upper_bound": best.upper_bound, "proved": best.proved} if with_bound else {}
+    return {"assignment": best.assignment, "log_probability": best.log_probability, **bound}
 
 
 def print_explanations(explanations: Sequence["Explanation"], evidence: Mapping[str, Any]) -> None:

@@ -121,6 +121,12 @@ memory_limit = click.option(
 )
 max_operations = click.option("--max-operations", type=float, help="Refuse more work. By default 1e13.")
 threads = click.option("--threads", type=click.IntRange(1), help="By default as many as the process may use.")
+max_time = click.option(
+    "--max-time",
+    type=click.FloatRange(0),
+    metavar="SECONDS",
+    help="For a model that may be too wide: give the best answer found in this time, with its bounds.",
+)
 question = together(model, evidence, limits)
 shapes = click.option(
     "--shapes", metavar="2x3,3x4", help="Of the operands, if MODEL is an equation such as 'ab,bc->ac'."
@@ -133,6 +139,13 @@ targets = click.option(
 
 def output(description: str, *, required: bool = False) -> Callable[[Command], Command]:
     return click.option("--output", "-o", type=FILE, required=required, metavar="FILE", help=description)
+
+
+def for_bounds(limits: dict[str, Any]) -> dict[str, Any]:
+    """Those that `bounds` takes."""
+    if limits["optimize"] != "auto" or limits["max_operations"] is not None:
+        raise click.UsageError("--max-time chooses its own orders and work. Leave out --optimize and --max-operations.")
+    return {name: limits[name] for name in ("memory_limit", "threads")}
 
 
 def load_model(

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 
 import numpy as np
 
-from contract import Compiled, Limits, Operands, PathError, Result, Semiring, Source, cached
+from contract import Compiled, Limits, Operands, PathError, Result, Semiring, Source, TooLargeError, cached
 from contract.planning import Order, Phase, Tree, attach, drop, find_tree, relabelled
 from tensorve import thresholds
 from tensorve.errors import ModelError
@@ -236,6 +236,17 @@ class Lowered(NamedTuple):
         return self.compiled.nbytes
 
 
+def _compiled(*arguments: Any, **keywords: Any) -> Compiled:
+    """With advice on what to do about a refusal."""
+    try:
+        return Compiled(*arguments, **keywords)
+    except TooLargeError as error:
+        raise TooLargeError(
+            f"{error} For an answer that need not be exact, call tv.bounds, tv.mpe with max_time, or tv.compile with "
+            "max_width."
+        ) from None
+
+
 class Pruning:
     """The `factors` that a question needs, with its evidence cut out of their tables."""
 
@@ -425,7 +436,7 @@ class Lowering(Pruning):
                 ((copy,), source) for (v,), source in extras[: len(question.observed)] for copy in copies.get(v, ())
             ]
         whole = attach(replace(tree, sliced=()) if tree.sliced else tree, [scope for scope, _ in extras], kept)
-        compiled = Compiled(
+        compiled = _compiled(
             replace(whole, sliced=tree.sliced) if tree.sliced else whole,
             [*own, *joints, *together, *(source for _, source in extras)],
             operands,

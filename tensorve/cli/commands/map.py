@@ -1,10 +1,9 @@
-from dataclasses import asdict
 from typing import Any
 
 import click
 
 from tensorve.cli import options
-from tensorve.cli.display import print_explanations, print_json
+from tensorve.cli.display import explanation_json, print_explanations, print_json
 from tensorve.inference import marginal_map
 from tensorve.model import Model
 
@@ -21,6 +20,6 @@ def command(
     """Print the best assignment of some variables (marginal MAP)."""
     best = marginal_map(model, targets, evidence, **limits)
     if as_json:
-        print_json({"evidence": evidence, **asdict(best)})
+        print_json({"evidence": evidence, **explanation_json(best)})
     else:
         print_explanations([best], evidence)

@@ -1,4 +1,3 @@
-from dataclasses import asdict
 from math import exp, isfinite
 from typing import Any
 
@@ -6,31 +5,44 @@ import click
 
 from tensorve import inference
 from tensorve.cli import options
-from tensorve.cli.display import bar, print_explanations, print_json, print_table
+from tensorve.cli.display import bar, explanation_json, print_explanations, print_json, print_table, proof_text
 from tensorve.model import Model
 
 
 @click.command()
 @click.option("--top", "-k", type=click.IntRange(1), default=1, help="How many of the best assignments.")
 @click.option("--max-marginals", is_flag=True, help="Print instead the best that can be had with each state.")
+@options.max_time
 @options.question
 @options.as_json
 def command(
-    model: Model, evidence: dict[str, Any], limits: dict[str, Any], top: int, max_marginals: bool, as_json: bool
+    model: Model,
+    evidence: dict[str, Any],
+    limits: dict[str, Any],
+    top: int,
+    max_marginals: bool,
+    max_time: float | None,
+    as_json: bool,
 ) -> None:
     """Print the best assignments of all variables."""
     if max_marginals and top > 1:
         raise click.UsageError("Give --top or --max-marginals, not both.")
+    if max_time is not None and (max_marginals or top > 1):
+        raise click.UsageError("--max-time is for the one best assignment. Leave out --top and --max-marginals.")
     if not max_marginals:
         best = (
-            [inference.mpe(model, evidence=evidence, **limits)]
+            [inference.mpe(model, evidence=evidence, max_time=max_time, **limits)]
             if top == 1
             else inference.top_k(model, top, evidence=evidence, **limits)
         )
         if as_json:
-            print_json({"evidence": evidence, "explanations": list(map(asdict, best))})
+            print_json(
+                {"evidence": evidence, "explanations": [explanation_json(own, max_time is not None) for own in best]}
+            )
         else:
             print_explanations(best, evidence)
+            if max_time is not None:
+                print("\n" + proof_text(best[0]))
         return
 
     logs = inference.max_marginals(model, evidence=evidence, **limits).values()

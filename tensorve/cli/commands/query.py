@@ -1,33 +1,38 @@
-from math import exp
+from math import exp, isfinite
 from typing import Any
 
 import click
 
 from tensorve.cli import options
-from tensorve.cli.display import bar, print_json, print_table, probability
-from tensorve.inference import marginals
+from tensorve.cli.display import bar, bounds_text, print_json, print_table, probability
+from tensorve.inference import bounds, marginals
+from tensorve.inference.posterior import positions_of
 from tensorve.model import BayesianNetwork, Model
 
 
 @click.command()
 @options.targets
+@options.max_time
 @options.question
 @options.as_json
 def command(
-    model: Model, evidence: dict[str, Any], limits: dict[str, Any], targets: tuple[str, ...], as_json: bool
+    model: Model,
+    evidence: dict[str, Any],
+    limits: dict[str, Any],
+    targets: tuple[str, ...],
+    max_time: float | None,
+    as_json: bool,
 ) -> None:
     """Print marginals and the probability of the evidence."""
+    if max_time is not None:
+        _print_bounds(model, evidence, targets, as_json, {"max_time": max_time, **options.for_bounds(limits)})
+        return
     posterior = marginals(model, list(targets) or None, evidence, **limits)
     tables, log_evidence = posterior.to_dict(), posterior.log_evidence
     if as_json:
         print_json({"evidence": evidence, "log_evidence": log_evidence, "marginals": tables})
         return
-    rows = [
-        ("" if i else name, label, probability(p), bar(p))
-        for name, table in tables.items()
-        for i, (label, p) in enumerate(table.items())
-    ]
-    print_table(("Variable", "State", "Probability", ""), rows, right=[2])
+    _print_tables(tables)
     if not isinstance(model, BayesianNetwork):
         print(f"\nlog Z = {log_evidence:.6f}")
     elif evidence:
@@ -35,3 +40,29 @@ def command(
             f"\nlog P(evidence) = {log_evidence:.6f}"
             + f", P(evidence) = {exp(log_evidence):.6g}" * (log_evidence > -700)
         )
+
+
+def _print_tables(tables: dict[Any, dict[str, float]]) -> None:
+    rows = [
+        ("" if i else name, label, probability(p), bar(p))
+        for name, table in tables.items()
+        for i, (label, p) in enumerate(table.items())
+    ]
+    print_table(("Variable", "State", "Probability", ""), rows, right=[2])
+
+
+def _print_bounds(model: Model, evidence: Any, targets: tuple[str, ...], as_json: bool, limits: dict[str, Any]) -> None:
+    names = [model.variables[v] for v in positions_of(model, dict.fromkeys(targets), "target")] or model.variables
+    found = bounds(model, evidence, **limits)
+    tables = {name: dict(zip(model.states[name], found.marginals[name].tolist(), strict=True)) for name in names}
+    if as_json:
+        # JSON has no -inf.
+        numbers = {
+            "lower": found.lower if isfinite(found.lower) else None,
+            "estimate": found.estimate,
+            "upper": found.upper,
+        }
+        print_json({"evidence": evidence, **numbers, "exact": found.exact, "method": found.method, "marginals": tables})
+        return
+    _print_tables(tables)
+    print("\n" + bounds_text(found, "log P(evidence)" if model.is_bayesian else "log Z"))

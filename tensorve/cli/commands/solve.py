@@ -4,8 +4,9 @@ from typing import Any
 import click
 
 from tensorve.cli import options
+from tensorve.cli.display import bounds_text, proof_text
 from tensorve.errors import ImpossibleEvidenceError
-from tensorve.inference import marginal_map, marginals, mpe
+from tensorve.inference import bounds, marginal_map, marginals, mpe
 from tensorve.io import uai_tasks
 from tensorve.io.output import atomic_write
 from tensorve.model import Model
@@ -21,6 +22,7 @@ from tensorve.model import Model
 )
 @click.option("--query-file", type=options.FILE, help="For MMAP, the variables to maximise.")
 @options.output("By default the result is printed.")
+@options.max_time
 @options.question
 def command(
     model: Model,
@@ -29,10 +31,15 @@ def command(
     task: str,
     query_file: Path | None,
     output: Path | None,
+    max_time: float | None,
 ) -> None:
     """Solve a task of the UAI competitions, in their format."""
     if (task == "MMAP") != (query_file is not None):
         raise click.UsageError("--task MMAP needs --query-file, and no other task takes it.")
+    if task == "MMAP" and max_time is not None:
+        raise click.UsageError("--task MMAP is always exact, and takes no --max-time.")
+    if max_time is not None:
+        limits = {"max_time": max_time, **(limits if task == "MPE" else options.for_bounds(limits))}
     arguments = {"evidence": evidence, **limits}
     if output is None:
         print(_solve(model, task, query_file, arguments), end="")
@@ -46,11 +53,22 @@ def _solve(model: Model, task: str, query_file: Path | None, arguments: dict[str
     if query_file is not None:
         best = marginal_map(model, uai_tasks.read_query(query_file, model), **arguments)
         return uai_tasks.marginal_map_result(model, best.assignment)
+    # The result keeps to its format, so what is known of its quality goes to standard error.
     if task == "MPE":
-        return uai_tasks.mpe_result(model, mpe(model, **arguments).assignment)
-    if task == "MAR":
-        return uai_tasks.marginals_result(marginals(model, **arguments))
+        best = mpe(model, **arguments)
+        if "max_time" in arguments:
+            click.echo(proof_text(best), err=True)
+        return uai_tasks.mpe_result(model, best.assignment)
     try:
-        return uai_tasks.partition_result(marginals(model, [], **arguments).log_evidence)
+        if "max_time" in arguments:
+            found = bounds(model, **arguments)
+            click.echo(bounds_text(found, "ln Z"), err=True)
+            log_evidence, tables = found.estimate, found.marginals
+        else:
+            posterior = marginals(model, None if task == "MAR" else [], **arguments)
+            log_evidence, tables = posterior.log_evidence, posterior  # type: ignore[assignment]
     except ImpossibleEvidenceError:
-        return uai_tasks.partition_result(float("-inf"))
+        if task == "MAR":
+            raise
+        log_evidence = float("-inf")
+    return uai_tasks.marginals_result(tables) if task == "MAR" else uai_tasks.partition_result(log_evidence)

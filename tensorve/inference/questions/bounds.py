@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from math import inf
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,7 +25,7 @@ from tensorve.inference.wide.proving import Search
 from tensorve.model import Model
 
 _ROUNDING = 1e-13
-_FIRST_CELLS = 1 << 14
+_FIRST_CELLS, _MOST_ATTEMPTS = 1 << 14, 24
 _PASSES = 7
 """The tables are as large as leaves time for so many passes."""
 
@@ -85,12 +85,19 @@ def bounds(
             "tv.bounds needs a max_time, in seconds. For the exact answer however long, call tv.marginals."
         )
     clock, options = Clock(max_time), Options(memory_limit, None, threads)
+    random = generator(seed)
     labels = inf if max_width is None else whole_number("max_width", max_width) + 1
     cells = inf if max_cells is None else whole_number("max_cells", max_cells, 1)
     with Progress("Bounds", max_time) as progress:
         job = _Job(model, evidence_weights(model, evidence, likelihoods), options, clock, cells, labels, progress)
-        bounds.job = job
-        return job.exact() or job.bounds(generator(seed))
+        return job.exact() or job.bounds(random)
+
+
+class _Guess(NamedTuple):
+    log_total: float
+    marginals: list[np.ndarray]
+    has_converged: bool
+    is_exact: bool
 
 
 class _Job:
@@ -140,99 +147,92 @@ class _Job:
             return Bounds(result.log_total, result.log_total, result.log_total, True, marginals, "exact")
         return None
 
-    def _buckets(self, product: Product, order: Sequence[int], until: float, passes: int) -> list[Bucket]:
-        most = min(
-            max(_FIRST_CELLS, (until - self.clock.spent) / (passes * thresholds.SECONDS_PER_SUMMED_CELL)),
-            self.options.memory // thresholds.BYTES_PER_RELAXED_CELL,
-        )
+    def _buckets(self, product: Product, order: Sequence[int], seconds: float, **ties: Any) -> list[Bucket]:
+        """As large as leaves time for some passes, or for the one pass each way that they need if nothing is split."""
+        room = self.options.memory // thresholds.BYTES_PER_RELAXED_CELL
+        most = max(_FIRST_CELLS, seconds / thresholds.SECONDS_PER_SUMMED_CELL / _PASSES)
         whole = mini_buckets(product.scopes, product.sizes, order, self.cells, self.labels)
-        is_whole = len(whole) == len({bucket.scope[0] for bucket in whole})
-        # With nothing split, one pass each way is all.
-        if is_whole and product.cells(whole) <= min(
-            most * passes / 2, self.options.memory // thresholds.BYTES_PER_RELAXED_CELL
+        if len(whole) == len({bucket.scope[0] for bucket in whole}) and product.cells(whole) <= min(
+            most * _PASSES / 2, room
         ):
             return whole
-        return product.buckets(order, most, self.cells, self.labels)
+        return product.buckets(order, min(most, room), self.cells, labels=self.labels, **ties)
+
+    def _tightened(self, random: np.random.Generator) -> Tightening:
+        """The bound depends much on the order and on ties, so a first pass picks the best of several."""
+        product, clock, (sooner, until) = self.reduced.product, self.clock, map(self._after, (0.22, 0.6))
+        orders, seconds = list(dict.fromkeys([self.tree.order, product.tree.order])), until - clock.spent
+
+        def attempt(turn: int) -> Tightening:
+            order, ties = orders[turn % len(orders)], random.random(len(product.sizes) * (turn >= len(orders))).tolist()
+            return Tightening(product.relaxed(self._buckets(product, order, seconds, priorities=ties)), order)
+
+        best = attempt(0)
+        for turn in range(1, _MOST_ATTEMPTS):
+            if best.relaxation.is_exact or clock.spent > (until if turn < len(orders) else sooner):
+                break
+            best = min(best, attempt(turn), key=lambda own: (not own.relaxation.is_exact, own.bound))
+        best.run(clock, until)
+        return best
 
     def bounds(self, random: np.random.Generator) -> Bounds:
         product, clock, samples = self.reduced.product, self.clock, Samples(self.reduced, random)
-        until = self._after(0.6)
-        # The cheapest tree can split more than min-fill's does, so one pass on each decides.
-        buckets = {order: self._buckets(product, order, until, _PASSES) for order in (self.order, product.tree.order)}
-        best = min(
-            (Tightening(product.relaxed(own), order) for order, own in buckets.items()), key=lambda own: own.bound
-        )
-        best.run(clock, until)
-        relaxation, self.order, self.upper = best.relaxation, best.order, best.bound + product.log_scale
+        best = self._tightened(random)
+        self.order, self.upper, is_exact = best.order, best.bound + product.log_scale, best.relaxation.is_exact
         if self.upper == -inf:
             raise impossible(self.model, self.evidence)
-        samples.draw(relaxation, clock, self._after(0.25))
-        self.lower = self.upper if relaxation.is_exact else self._lower(samples.heaviest)
+        guess = self._propagated(0.5) if is_exact else None
+        if guess and guess.is_exact:
+            return self._result(self.upper, guess.marginals, "exact")
+        samples.draw(best.relaxation, clock, self._after(0.25))
+        self.lower = self.upper if is_exact else self._lower(samples.heaviest)
+        # The rest of the time would make three times the samples.
+        if not guess and (not samples.total or 3 * samples.effective < thresholds.ACCURATE_SAMPLES):
+            guess = self._propagated(0.7)
+        if clock.left > 0:
+            samples.draw(best.relaxation, clock, clock.limit)
 
-        # Belief propagation is tried unless sampling will be accurate by the end.
-        estimate, marginals, method = samples.log_total + product.log_scale, None, "importance sampling"
-        is_exact = relaxation.is_exact
-        if is_exact or 3 * samples.effective < thresholds.ACCURATE_SAMPLES:
-            guess, marginals, is_exact_too = self._propagated(self._after(0.8))
-            is_exact, method = is_exact and is_exact_too, "belief propagation"
-        if not is_exact and clock.left > 0:
-            samples.draw(relaxation, clock, clock.limit)
-        if marginals is None or (not is_exact and samples.effective >= thresholds.ACCURATE_SAMPLES):
-            marginals, method = samples.marginals(), "importance sampling"
-        is_sampled = method != "belief propagation" or samples.effective >= thresholds.FEWEST_SAMPLES
-        estimate = samples.log_total + product.log_scale if is_sampled else guess
-        self.debug = (
-            samples.effective,
-            samples.log_total + product.log_scale,
-            locals().get("guess"),
-            samples.marginals() if samples.total else None,
-        )
-
-        slack = 0 if is_exact else _ROUNDING * (abs(self.upper) + len(product.scopes))
-        estimate = min(max(estimate, self.lower), self.upper)
-        posteriors = {
-            name: self._over_all_states(v, own)
-            for v, (name, own) in enumerate(zip(self.model.variables, marginals, strict=False))
-        }
-        return Bounds(
-            self.lower - slack, estimate, self.upper + slack, is_exact, posteriors, "exact" if is_exact else method
-        )
+        sampled = samples.log_total + product.log_scale
+        if guess and (not samples.total or (guess.has_converged and samples.effective < thresholds.ACCURATE_SAMPLES)):
+            estimate = sampled if samples.effective >= thresholds.FEWEST_SAMPLES else guess.log_total
+            return self._result(estimate, guess.marginals, "belief propagation")
+        return self._result(sampled, samples.marginals(), "importance sampling")
 
     def _lower(self, states: np.ndarray | None) -> float:
         """Around the better of these states and the first that a search for the best assignment finds."""
-        product, search = (
-            self.reduced.product,
-            Search(self.reduced.product, self.options, Clock(max(0, 0.3 * self.clock.left))),
-        )
-        search.run(until_found=True)
+        product, seconds = self.reduced.product, max(0, self.clock.left)
+        (search := Search(product, self.options, Clock(0.2 * seconds))).run(until_found=True)
         if search.upper_bound == -inf:
             raise impossible(self.model, self.evidence)
-        found = [own for own in (states, search.states) if own is not None]
-        if not found:
+        if not (found := [own for own in (states, search.states) if own is not None]):
             return -inf
-        cells = min(
-            self.cells,
-            max(_FIRST_CELLS, 0.1 * self.clock.left * thresholds.EXACT_OPERATIONS_PER_SECOND / len(product.scopes)),
-        )
+        cells = max(_FIRST_CELLS, 0.1 * seconds * thresholds.EXACT_OPERATIONS_PER_SECOND / len(product.scopes))
         best = max(found, key=product.log_weight)
-        return min(self.upper, lower_bound(product, self.order, best, cells, self.labels, self.options))
+        return min(
+            self.upper, lower_bound(product, self.order, best, min(self.cells, cells), self.labels, self.options)
+        )
 
-    def _propagated(self, until: float) -> tuple[float, list[np.ndarray], bool]:
-        """Belief propagation on all variables: its total, its marginals, and whether it was exact."""
+    def _propagated(self, share: float) -> _Guess:
+        """Belief propagation on all variables, for this share of the time that is left."""
         whole, order = self.reduced, self.order
         if whole.followers:
             whole = Reduced(self.model, self.evidence, self.options, Semiring.LOG, whole=True)
             order = whole.product.tree.order
-        relaxation = whole.product.relaxed(self._buckets(whole.product, order, until, 2 * _PASSES), loopy=True)
-        total, logs = propagate(relaxation, self.clock, until)
+        product, until = whole.product, self._after(share)
+        relaxation = product.relaxed(self._buckets(product, order, (until - self.clock.spent) / 2), loopy=True)
+        total, logs, has_converged = propagate(relaxation, self.clock, until)
         if total == -inf:
             raise impossible(self.model, self.evidence)
-        marginals = [
-            np.exp(logs[v] - np.logaddexp.reduce(logs[v])) if v in logs else np.ones(1) for v in range(whole.count)
-        ]
-        return total + whole.product.log_scale, marginals, relaxation.is_exact
+        own = (logs.get(variable, np.zeros(1)) for variable in range(whole.count))
+        marginals = [np.exp(logs - np.logaddexp.reduce(logs)) for logs in own]
+        return _Guess(total + product.log_scale, marginals, has_converged, relaxation.is_exact)
 
-    def _over_all_states(self, variable: int, shares: np.ndarray) -> np.ndarray:
-        table = np.zeros(self.model.sizes[variable])
-        table[self.reduced.states.get(variable, slice(None))] = shares
-        return table
+    def _result(self, estimate: float, marginals: list[np.ndarray], method: str) -> Bounds:
+        tables = {name: np.zeros(len(labels)) for name, labels in self.model.states.items()}
+        for variable, (table, shares) in enumerate(zip(tables.values(), marginals, strict=False)):
+            table[self.reduced.states.get(variable, slice(None))] = shares
+        if method == "exact":
+            return Bounds(estimate, estimate, estimate, True, tables, method)
+        slack = _ROUNDING * (1 + abs(self.upper) + len(self.model.factors))
+        estimate = float(min(max(estimate, self.lower), self.upper))
+        return Bounds(self.lower - slack, estimate, self.upper + slack, False, tables, method)

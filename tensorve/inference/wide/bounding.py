@@ -13,7 +13,7 @@ from tensorve.inference.lowering import Options
 from tensorve.inference.wide.clock import Clock
 from tensorve.inference.wide.product import Product, Reduced
 
-_SETTLED, _WEIGHT_STEP = 1e-4, 6.0
+_SETTLED, _CONVERGED, _WEIGHT_STEP = 1e-4, 0.05, 6.0
 _DRAWN_CELLS = 1 << 21
 
 
@@ -43,8 +43,8 @@ class Tightening:
                 return
 
 
-def propagate(relaxation: Relaxation, clock: Clock, until: float) -> tuple[float, dict[int, np.ndarray]]:
-    """Belief propagation: its estimate of the total, and the logarithms of its marginals."""
+def propagate(relaxation: Relaxation, clock: Clock, until: float) -> tuple[float, dict[int, np.ndarray], bool]:
+    """Belief propagation: its estimate of the total, the logarithms of its marginals, and whether it has converged."""
     totals, start = [relaxation.forward()], clock.spent
     while (
         not relaxation.is_exact and totals[-1] > -inf and clock.spent + 2 * (clock.spent - start) / len(totals) < until
@@ -53,7 +53,9 @@ def propagate(relaxation: Relaxation, clock: Clock, until: float) -> tuple[float
         totals.append(relaxation.forward(1.0 if len(totals) < 4 else 0.5))
         if len(totals) > 3 and np.ptp(totals[-3:]) < _SETTLED**2:
             break
-    return totals[-1], relaxation.profiles()[0]
+    if totals[-1] == -inf:
+        return -inf, {}, True
+    return totals[-1], relaxation.profiles()[0], bool(np.ptp(totals[-3:]) < _CONVERGED)
 
 
 class Samples:

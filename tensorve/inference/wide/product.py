@@ -1,6 +1,5 @@
 """A question as a plain product of tables, whose variables can be held to fewer and fewer states."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from math import fsum, inf, prod
@@ -91,15 +90,14 @@ class Product:
     def cells(self, buckets: Sequence[Bucket]) -> int:
         return sum(prod(map(self.sizes.__getitem__, bucket.scope)) for bucket in buckets)
 
-    def buckets(self, order: Sequence[int], most: float, cells: float = inf, labels: float = inf) -> list[Bucket]:
-        """The largest mini-buckets within the last two limits that have at `most` so many cells in all, or else the
-        smallest."""
+    def buckets(self, order: Sequence[int], most: float, cells: float = inf, **limits: Any) -> list[Bucket]:
+        """The largest `mini_buckets` that have at `most` so many cells in all, or else the smallest."""
         cells = min(cells, most)
-        while (
-            total := self.cells(found := mini_buckets(self.scopes, self.sizes, order, cells, labels))
-        ) > most and cells > 1:
-            cells = min(cells, max(self.cells([bucket]) for bucket in found)) * min(0.5, (2 * most / total))
-        return found
+        while True:
+            found = mini_buckets(self.scopes, self.sizes, order, cells, **limits)
+            if (total := self.cells(found)) <= most or cells <= 1:
+                return found
+            cells = min(cells, max(self.cells([bucket]) for bucket in found)) * min(0.5, 2 * most / total)
 
     def relaxed(self, buckets: Sequence[Bucket], **kind: bool) -> Relaxation:
         return Relaxation(self.scopes, self.logs, self.sizes, buckets, **kind)
@@ -125,8 +123,7 @@ class Reduced:
         leaves, self.followers, cut = pruning.constants(simplify=semiring is Semiring.LOG)
         self.count, self.states = len(model.variables), cut.states
         self.followers = [(scope, _dense(table)) for scope, table in self.followers]
-        leaves = [(scope, _dense(table)) for scope, table in leaves]
-        self.product = Product(_strongest_first(leaves) if semiring is Semiring.LOG else leaves, cut.sizes)
+        self.product = Product([(scope, _dense(table)) for scope, table in leaves], cut.sizes)
 
     def complete(self, states: np.ndarray, random: np.random.Generator | None = None) -> None:
         """Fills in the others, in rows of states: at `random`, or else in their best states."""
@@ -142,15 +139,6 @@ class Reduced:
         return np.array(
             [self.states[v][own] if v in self.states else own for v, own in enumerate(states[: self.count])]
         )
-
-
-def _strongest_first(leaves: list[Leaf]) -> list[Leaf]:
-    """Mini-buckets are filled in this order, so those that are split off hold the variables that matter least."""
-    strengths: Counter[int] = Counter()
-    for scope, table in leaves:
-        if len(scope) > 1 and table.any():
-            strengths.update(dict.fromkeys(scope, np.log(table[table > 0]).var()))
-    return sorted(leaves, key=lambda leaf: -sum(strengths[variable] for variable in leaf[0]))
 
 
 def _dense(table: Any) -> np.ndarray:

@@ -161,8 +161,7 @@ def test_the_order_of_parents_does_not_matter():
     evidence = {f"f{i}": "01"[i < 14] for i in range(18)}
     models = [diagnosis(order, findings=18) for order in (list, sorted)]
     assert max(tv.plan(model, [], evidence).operations for model in models) < 1e8
-    with pytest.raises(tv.TooLargeError):
-        tv.plan(models[0], [], evidence, optimize="min-fill", max_operations=1e9)
+    assert tv.plan(models[0], [], evidence).simplified
     assert_close(*(tv.marginals(model, [], evidence).log_evidence for model in models))
 
 
