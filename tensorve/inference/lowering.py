@@ -310,7 +310,7 @@ class Pruning:
         Without `simplify`, that is done only if there are zeros.
         """
         assert self.cut
-        leaves, followers, cut = self._leaves(self.factors, self.work.scopes, self.cut), [], self.cut
+        leaves, followers, cut = self._leaves(self.factors, self.work.scopes, self.cut), list[Any](), self.cut
         if simplify or not all(table.all() for _, table in leaves):
             (leaves, followers), cut = self._simplified(self.factors)  # type: ignore[assignment]
         leaves += [((variable,), weights) for variable, weights in cut.weights.items()]
@@ -356,9 +356,12 @@ class Lowering(Pruning):
         first = (
             Tree.from_heuristic(inputs, (), self.sizes, "min-fill") if options.automatic and not is_crowded else None
         )
+        if first and options.max_width is not None and first.width > 2 * options.max_width:
+            return FactorTree(factors, first)
         cost = thresholds.SECONDS_TO_SIMPLIFY * (len(factors) + thresholds.FEW_FACTORS)
         is_dear = not first or question.runs * first.seconds > cost or first.operations > options.operations
-        if earlier or (options.automatic and is_dear):
+        # Whether a query is a bound must not depend on tables that a call may replace.
+        if options.max_width is None and (earlier or (options.automatic and is_dear)):
             found, cut = self._simplified(factors)
             own, sizes = (*(scope for scope, _ in found.leaves), *joints), cut.sizes if cut else self.sizes
             if earlier and (earlier.inputs, earlier.sizes) == (own, sizes) and question.maximised is None:

@@ -19,7 +19,7 @@ _STALL_PASSES, _STALL_SHARE, _MOST_PASSES = 4, 0.04, 600
 """Messages are passed until so many passes close less than this share of the gap."""
 _FIRST_CELLS, _GROWTH, _GOOD_PRUNING = 1 << 12, 8, 0.8
 _BISECTIONS, _MOST_FRUITLESS, _LOOKUPS_PER_CELL, _LEAST_LOOKUPS = 3, 2, 40, 2e7
-_MANY_ZEROS, _LISTING_SECONDS = 0.1, 1.0
+_MANY_ZEROS, _LISTING_SECONDS = 0.02, 1.0
 
 
 class _Part(NamedTuple):
