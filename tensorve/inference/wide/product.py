@@ -58,6 +58,13 @@ class Product:
         )
         return Product(list(zip(self.scopes, tables, strict=True)), self.sizes, self.log_scale, self.left)
 
+    def plain_ceilings(self) -> np.ndarray:
+        """For each cell, the logarithm of its product with the largest entry of every other table."""
+        tops = [logs.max() for logs in self.logs]
+        return np.concatenate([logs.ravel() - top for logs, top in zip(self.logs, tops, strict=True)]) + fsum(
+            [self.log_scale, *tops]
+        )
+
     def simplified(self) -> "Product":
         """The same product, over the same variables."""
         leaves: Any = simplify(

@@ -1,6 +1,5 @@
 """Proves a best assignment: bound it, drop the states that cannot beat the best so far, and contract the rest."""
 
-from dataclasses import replace
 from math import inf, log
 from typing import NamedTuple
 
@@ -19,7 +18,7 @@ _STALL_PASSES, _STALL_SHARE, _MOST_PASSES = 4, 0.04, 600
 """Messages are passed until so many passes close less than this share of the gap."""
 _FIRST_CELLS, _GROWTH, _GOOD_PRUNING = 1 << 12, 8, 0.8
 _BISECTIONS, _MOST_FRUITLESS, _LOOKUPS_PER_CELL, _LEAST_LOOKUPS = 3, 2, 40, 2e7
-_MANY_ZEROS, _LISTING_SECONDS = 0.02, 1.0
+_MANY_ZEROS, _OPERATIONS_PER_SECOND = 0.02, 5e7
 
 
 class _Part(NamedTuple):
@@ -39,7 +38,7 @@ class Search:
         self.product, self.options, self.clock = product, options, clock
         self.states: np.ndarray | None = None
         self.best, self.parts = -inf, [_Part(inf, product, _FIRST_CELLS)]
-        self.seed, self.fruitless, self.next_listing = 0, 0, 0.0
+        self.seed, self.fruitless, self.next_attempt = 0, 0, 0.0
         self.most_cells = min(thresholds.RELAXED_CELLS, options.memory // thresholds.BYTES_PER_RELAXED_CELL)
 
     @property
@@ -65,28 +64,28 @@ class Search:
         if (weight := self.product.log_weight(states := product.original(states))) > self.best:
             self.best, self.states = weight, states
 
-    def _contract(self, product: Product, options: Options | None = None) -> bool:
-        """Whether it was within the limits."""
-        self.clock.charge((0 if options else product.tree.seconds) + thresholds.SECONDS_TO_RELAX * len(product.scopes))
+    def _contract(self, product: Product, operations: float) -> bool:
+        """Whether it was within the limits, and within so many operations."""
+        if product.tree.operations > operations:
+            return False
+        self.clock.charge(product.tree.seconds + thresholds.SECONDS_TO_RELAX * len(product.scopes))
         try:
-            result = product.compiled(product.tree, options or self.options, best=True).assign()
+            result = product.compiled(product.tree, self.options, best=True).assign()
         except TooLargeError:
             return False
         if result.nonzero:
             self._offer(product, result.output[0])
         return True
 
-    def _contract_live(self, product: Product) -> bool:
-        """Whether its zeros leave few enough terms. Each failure makes the next attempt wait twice as long."""
-        if self.clock.spent < self.next_listing or self.clock.left < _LISTING_SECONDS:
+    def _contract_cells(self, product: Product, ceilings: np.ndarray, level: float, operations: float) -> bool:
+        """Whether it can be contracted once the cells with a ceiling up to `level` are zeros, and have been followed
+        up. That is how penalties turn into constraints. Each failure makes the next attempt wait longer."""
+        is_dropped = ceilings <= level
+        if self.clock.spent < self.next_attempt or np.mean(is_dropped & (ceilings > -inf)) < _MANY_ZEROS:
             return False
-        self.clock.charge(_LISTING_SECONDS)
-        self.next_listing = 2 * self.clock.spent
-        operations = min(self.options.operations, _LISTING_SECONDS * thresholds.EXACT_OPERATIONS_PER_SECOND)
-        return self._contract(
-            product.simplified(),
-            replace(self.options, memory_limit=min(self.options.memory, 2 * operations), max_operations=operations),
-        )
+        self.clock.charge(thresholds.SECONDS_TO_SIMPLIFY * len(product.scopes))
+        self.next_attempt = 2 * self.clock.spent
+        return self.clock.left > 0 and self._contract(product.without(is_dropped).simplified(), operations)
 
     def _branch(self, product: Product, relaxation: Relaxation, total: float, lookups: float) -> bool:
         """Whether branch and bound finishes it. If not, annealing may still find a better assignment."""
@@ -108,7 +107,8 @@ class Search:
             1, min(cells, self.most_cells, self.clock.left / (_STALL_PASSES * thresholds.SECONDS_PER_RELAXED_CELL))
         )
         operations = thresholds.OPERATIONS_PER_RELAXED_CELL * max(cells, _FIRST_CELLS)
-        if product.tree.operations <= operations and self._contract(product):
+        operations = min(operations, max(thresholds.AT_ONCE_SECONDS, self.clock.left) * _OPERATIONS_PER_SECOND)
+        if self._contract(product, operations):
             return []
         self.clock.charge(thresholds.SECONDS_TO_RELAX * len(product.scopes))
         relaxation = product.relaxed(product.buckets(product.tree.order, cells), maximum=True)
@@ -127,9 +127,9 @@ class Search:
             return []
 
         left = _above(ceilings, self.to_beat)
-        smaller = product.without(total + of_cells <= self.to_beat).held_to(left)
-        is_dropped = total + of_cells <= (level := max(self.to_beat, (total + self.best) / 2))
-        if np.mean(is_dropped & (of_cells > -inf)) > _MANY_ZEROS and self._contract_live(product.without(is_dropped)):
+        of_cells = np.minimum(total + of_cells, product.plain_ceilings())
+        smaller = product.without(of_cells <= self.to_beat).held_to(left)
+        if self._contract_cells(product, of_cells, level := max(self.to_beat, (total + self.best) / 2), operations):
             return [_Part(min(ceiling, level), smaller, cells)]
         if _volume(smaller) < _GOOD_PRUNING * _volume(product):
             return [_Part(ceiling, smaller, cells)]
@@ -190,7 +190,7 @@ class Search:
                 low = middle + 1
             if low >= high:
                 break
-        if found is None or not self._contract(product.held_to(_above(ceilings, levels[found]))):
+        if found is None or not self._contract(product.held_to(_above(ceilings, levels[found])), 4 * operations):
             return inf
         return levels[found]
 
