@@ -18,6 +18,8 @@ from contract.compiling import inlined, kernel
 
 TABLE, SIZE, FIRST_AXIS, AXES, FIRST_PART, PARTS, MESSAGE, BACK, SHARED, PROFILE = range(10)
 _NEGLIGIBLE, _FORBIDDEN = -37.0, -1e9
+_DEEPEST = -1e5
+"""Any shift is valid, so they are kept where a loop cannot drive them out of range and into a false zero."""
 
 Array = np.ndarray
 
@@ -94,7 +96,7 @@ def _shift(graph: Any, state: Any, first: int, stop: int, rule: Any, scratch: An
             top = max(top, own[j])
         excess -= top
         for j in range(shared):
-            own[j] -= top
+            own[j] = max(own[j] - top, _DEEPEST) if own[j] > -np.inf else -np.inf
             pooled[j] += own[j]
     for bucket in range(first, stop):
         part, own = (

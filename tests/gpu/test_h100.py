@@ -53,6 +53,11 @@ def test_a_model_that_is_checked_waits_once():
     assert (found.waits, found.open_loops) == (1, 0) and found.kernels < 15 * 600
 
 
+def test_the_kernel_compiles_with_roots():
+    query = tv.compile(tv.example("grid", rows=4, columns=4), backend="cuda", max_width=2, memory_limit=32e9)
+    assert h100.census(our_job(query), np.zeros((64, 16), np.int32)).waits == 0
+
+
 def test_a_training_step_waits_once_for_each_pass():
     found = training_step("jax")
     assert (found.waits, found.open_loops) == (2, 0) and found.kernels < 2000
