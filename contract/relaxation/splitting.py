@@ -11,6 +11,8 @@ from contract.relaxation.buckets import mini_buckets
 def split_tree(tree: Tree, width: int) -> tuple[Tree, dict[int, list[int]]]:
     """A tree of at most this width, unless an operand is wider, whose total bounds that of `tree`; and the further
     copies of each label that was split. The order is the tree's own or min-fill's, whichever splits less."""
+    if not tree.inputs:
+        return tree, {}
     sizes, scopes = list(tree.sizes), [tuple(x for x in scope if tree.sizes[x] > 1) for scope in tree.inputs]
     orders = tree.order, Tree.from_heuristic(tree.inputs, (), sizes, "min-fill").order
     buckets = min((mini_buckets(scopes, sizes, order, labels=width + 1) for order in orders), key=len)

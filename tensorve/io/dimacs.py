@@ -1,6 +1,7 @@
 """DIMACS CNF, read as a Markov network whose total is the formula's number of solutions, or their weight."""
 
 import re
+import sys
 from collections.abc import Iterator
 from fractions import Fraction
 from functools import cache
@@ -92,13 +93,13 @@ def _table(is_positive: tuple[bool, ...]) -> np.ndarray:
 
 def _weights(file: Source, lines: list[re.Match[str]], variables: int) -> list[Factor]:
     """The lines "c p weight LITERAL WEIGHT 0" of the model counting competitions."""
-    weights: dict[int, float] = {}
+    weights: dict[int, Fraction] = {}
     for line in lines:
         word, number = [*line[1].split()[3:], "", ""][:2]
         literal = _literal(file, line, word, variables)
         try:
-            weight = float(Fraction(number)) if _NUMBER.fullmatch(number) else None
-        except (ZeroDivisionError, OverflowError):
+            weight = Fraction(number) if _NUMBER.fullmatch(number) else None
+        except ZeroDivisionError:
             weight = None
         if weight is None or not literal or weights.setdefault(literal, weight) != weight:
             raise file.error(line.start(1), f"expected a literal and its one weight of 0 or more in {quote(line[1])}.")
@@ -107,4 +108,8 @@ def _weights(file: Source, lines: list[re.Match[str]], variables: int) -> list[F
             if weights[literal] > 1:
                 raise file.error(line.start(1), f"{literal} has a weight above 1, so {-literal} needs one too.")
             weights[-literal] = 1 - weights[literal]
-    return [Factor(str(own), [weights[-own], weights[own]]) for own in sorted(weights) if own > 0]
+        if not all(
+            not own or sys.float_info.min <= own <= sys.float_info.max for own in (weights[literal], weights[-literal])
+        ):
+            raise file.error(line.start(1), f"a weight of the variable {abs(literal)} is beyond the range of float64.")
+    return [Factor(str(own), [float(weights[-own]), float(weights[own])]) for own in sorted(weights) if own > 0]

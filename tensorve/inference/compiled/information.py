@@ -12,7 +12,7 @@ import numpy as np
 
 from contract import Backend, backend_for, is_readable
 from tensorve.cases.codes import Array
-from tensorve.errors import EvidenceError
+from tensorve.errors import EvidenceError, OptionError
 from tensorve.inference.compiled.arguments import Inputs
 from tensorve.inference.compiled.runner import TOTAL, Runner
 from tensorve.inference.lowering import Given
@@ -32,6 +32,11 @@ def _not_negative(backend: Backend, values: Array) -> Array:
 
 
 def log_probability(runner: Runner, inputs: Inputs) -> Array:
+    if not runner.targets.exact and len(runner.model.decomposed.variables) > len(runner.model.variables):
+        raise OptionError(
+            "Under max_width the codes do not settle the helpers of a decomposed factor, so log_probability would be "
+            "no bound. Compile model.written_out, or subtract log_evidence from a score of your own."
+        )
     backend, name = backend_for(runner.backend, inputs.leaves())
     held, free = (runner.call(TOTAL, own, name) for own in (inputs, inputs._replace(codes=None)))
     with np.errstate(invalid="ignore"):

@@ -47,14 +47,24 @@ class Runner:
         """Reads the targets, and refuses a model that is too large."""
         self.targets = Targets.of(self.model, targets)
         question = Question(self.targets.scopes, observed=self.columns, runs=thresholds.RUNS_OF_A_QUERY)
+        if self.options.max_width is not None:
+            # A call's likelihoods may bring back any factor, so all count towards the width.
+            question = question._replace(observed=range(len(self.model.variables)))
         self.tree = Lowering(self.model, question, self.options).factor_tree
-        if self.options.max_width is not None and self.tree.tree.width <= self.options.max_width:
-            self.options = replace(self.options, max_width=None)
-        elif self.options.max_width is not None:
-            self.targets = self.targets.bounded()
+        self._hold_to_width()
         if self.tree.tree.operations > self.options.operations:
             # This counts the terms that zeros leave.
             self.lowered()
+
+    def _hold_to_width(self) -> None:
+        if self.options.max_width is None or self.tree.tree.width <= self.options.max_width:
+            self.options = replace(self.options, max_width=None)
+            return
+        self.targets = self.targets.bounded()
+        scopes = [set(scope) for scope in self.options.working_model(self.model).scopes]
+        for key, scope in zip(self.targets.index, self.targets.scopes, strict=True):
+            if len(scope) > 1 and not any(own.issuperset(scope) for own in scopes):
+                raise OptionError(f"Under max_width a joint target must lie within one table, and {key!r} does not.")
 
     def on(self, backend: Backend) -> Self:
         """The same programs, called through another library."""

@@ -108,6 +108,10 @@ def frustrated(count):
     return tv.MarkovNetwork(dict.fromkeys(names, 2), spins)
 
 
+def counted(model):
+    return tv.MarkovNetwork(model.states, [*model.factors, tv.count(model.variables, 2)])
+
+
 def test_what_cannot_be_proved_is_refused_or_comes_with_its_bound(monkeypatch):
     monkeypatch.setattr(thresholds, "PROOF_SECONDS", 0.1)
     with pytest.raises(tv.TooLargeError, match="Pass max_time"):
@@ -139,6 +143,15 @@ def test_a_compiled_bound_holds_the_truth_and_closes_on_it(machine):
             gaps[i] += excess.sum()
         assert out.exact
     assert gaps[0] > 2 * gaps[1] > 0.1
+
+
+def test_a_bayesian_network_is_held_to_its_width_whatever_is_pruned():
+    model, codes = tv.example("asia"), np.ones(8, int)
+    query = tv.compile(model, ["asia"], [], "numpy", max_width=1)
+    assert_close(query().log_evidence, 0)
+    assert not query().exact and query(None, {"dysp": np.log([1, 0.5])}).log_evidence > np.log(0.5)
+    bounded = tv.compile(model, backend="numpy", max_width=1)
+    assert_close(bounded.log_probability(codes), np.log(joint(model)[tuple(codes)]))
 
 
 def test_a_power_sum_is_that_of_its_definition():
@@ -191,6 +204,8 @@ def test_it_has_second_derivatives_and_trains_tables(x64):
         lambda model: tv.compile(model, max_width=1).sample(0),
         lambda model: tv.compile(model, max_width=1).entropy(),
         lambda model: tv.compile(model, max_width=-1),
+        lambda model: tv.compile(model, [("V0", "V1", "V2")], max_width=1),
+        lambda model: tv.compile(counted(frustrated(5)), max_width=2).log_probability([0] * 5),
         lambda model: tv.compile(tv.chain(None, np.eye(2)), max_width=1),
         lambda model: tv.bounds(model, max_time=None),
         lambda model: tv.bounds(model, max_time=np.inf),

@@ -36,6 +36,7 @@ def test_a_long_clause_stays_decomposed(tmp_path):
 def test_weights_are_read_and_projections_are_not(tmp_path):
     weights = "c p weight 1 0.25 0\nc p weight 2 3/2 0\nc p weight -2 2e0 0\n"
     assert_close(total(tmp_path, f"p cnf 2 1\n{weights}1 2 0"), 0.25 * 3.5 + 0.75 * 1.5)
+    assert_close(total(tmp_path, f"p cnf 1 1\nc p weight 1 0.{'9' * 20} 0\n-1 0") * 1e20, 1)
     with pytest.warns(tv.FormatWarning, match="c p show 1 0"):
         assert_close(total(tmp_path, "p cnf 2 0\nc p show 1 0"), 4)
 
@@ -55,6 +56,7 @@ def test_an_empty_clause_is_false(tmp_path):
         ("p cnf 2 1\nx1 2 0", "line 2: expected a signed variable number"),
         ("p cnf 99999999999 0", "past the limit"),
         ("p cnf 1 0\nc p weight 1 -1 0", "line 2: expected a literal and its one weight"),
+        ("p cnf 1 0\nc p weight 1 1e-400 0", "beyond the range"),
         ("p cnf 1 0\nc p weight 1 2 0", "so -1 needs one too"),
     ],
 )
