@@ -3,9 +3,10 @@ from typing import Any
 
 import click
 
+from tensorve import inference
 from tensorve.cli import options
 from tensorve.cli.display import bar, bounds_text, print_json, print_table, probability
-from tensorve.inference import bounds, marginals
+from tensorve.inference import marginals
 from tensorve.inference.posterior import positions_of
 from tensorve.model import BayesianNetwork, Model
 
@@ -53,7 +54,7 @@ def _print_tables(tables: dict[Any, dict[str, float]]) -> None:
 
 def _print_bounds(model: Model, evidence: Any, targets: tuple[str, ...], as_json: bool, limits: dict[str, Any]) -> None:
     names = [model.variables[v] for v in positions_of(model, dict.fromkeys(targets), "target")] or model.variables
-    found = bounds(model, evidence, **limits)
+    found = inference.bounds(model, evidence, **limits)
     tables = {name: dict(zip(model.states[name], found.marginals[name].tolist(), strict=True)) for name in names}
     if as_json:
         # JSON has no -inf.

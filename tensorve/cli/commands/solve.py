@@ -3,10 +3,11 @@ from typing import Any
 
 import click
 
+from tensorve import inference
 from tensorve.cli import options
 from tensorve.cli.display import bounds_text, proof_text
 from tensorve.errors import ImpossibleEvidenceError
-from tensorve.inference import bounds, marginal_map, marginals, mpe
+from tensorve.inference import marginal_map, marginals, mpe
 from tensorve.io import uai_tasks
 from tensorve.io.output import atomic_write
 from tensorve.model import Model
@@ -61,7 +62,7 @@ def _solve(model: Model, task: str, query_file: Path | None, arguments: dict[str
         return uai_tasks.mpe_result(model, best.assignment)
     try:
         if "max_time" in arguments:
-            found = bounds(model, **arguments)
+            found = inference.bounds(model, **arguments)
             click.echo(bounds_text(found, "ln Z"), err=True)
             log_evidence, tables = found.estimate, found.marginals
         else:

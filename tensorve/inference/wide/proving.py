@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from contract import Progress, Relaxation, TooLargeError, annealed
+from contract import Progress, Relaxation, TooLargeError, uninterrupted
 from contract.planning import is_narrow
 from tensorve import thresholds
 from tensorve.inference.lowering import Options
@@ -95,6 +95,9 @@ class Search:
             self._offer(product, states)
         if not is_done and self.fruitless < _MOST_FRUITLESS and self.clock.left > 0:
             self.clock.charge(thresholds.SECONDS_PER_TOUCH * lookups)
+            with uninterrupted():
+                from contract import annealed
+
             before, self.seed = self.best, self.seed + 1
             self._offer(product, annealed(product.scopes, product.logs, product.sizes, lookups, self.seed))
             self.fruitless = 0 if self.best > before else self.fruitless + 1
