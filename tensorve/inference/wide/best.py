@@ -23,8 +23,8 @@ def best_assignment(asked: Asked, max_time: float | None) -> tuple[np.ndarray, f
         log_weight, (codes,) = asked.assign()
         return codes, log_weight, log_weight
 
-    scopes = (model if model.summed_helpers else model.decomposed).scopes
-    sizes = list((model if model.summed_helpers else model.decomposed).sizes)
+    maximised = model if model.summed_helpers else model.decomposed
+    scopes, sizes = maximised.scopes, list(maximised.sizes)
     for variable, weights in asked.evidence.items():
         sizes[variable] = int(np.count_nonzero(weights))
     cells = min(
