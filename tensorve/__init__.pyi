@@ -17,6 +17,10 @@ from .errors import (
 )
 from .inference import (
     Bounds as Bounds,
+    Choice as Choice,
+    Choices as Choices,
+    DecisionQuery as DecisionQuery,
+    Effects as Effects,
     Einsum as Einsum,
     Explanation as Explanation,
     Explanations as Explanations,
@@ -24,6 +28,7 @@ from .inference import (
     FilterState as FilterState,
     PerStep as PerStep,
     Plan as Plan,
+    Policy as Policy,
     Posterior as Posterior,
     Query as Query,
     Sensitivity as Sensitivity,
@@ -31,7 +36,9 @@ from .inference import (
     Stacked as Stacked,
     bounds as bounds,
     compile as compile,
+    decide as decide,
     entropy as entropy,
+    explain as explain,
     expression as expression,
     marginal_map as marginal_map,
     marginals as marginals,
@@ -43,6 +50,7 @@ from .inference import (
     sample as sample,
     sensitivity as sensitivity,
     top_k as top_k,
+    value_of_information as value_of_information,
 )
 from .io import (
     FormatWarning as FormatWarning,
@@ -63,9 +71,11 @@ from .model import (
     BayesianNetwork as BayesianNetwork,
     DynamicNetwork as DynamicNetwork,
     Factor as Factor,
+    InfluenceDiagram as InfluenceDiagram,
     MarkovNetwork as MarkovNetwork,
     Model as Model,
     NoisyMax as NoisyMax,
+    Table as Table,
     all_different as all_different,
     automaton as automaton,
     chain as chain,

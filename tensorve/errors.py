@@ -1,6 +1,9 @@
 """The errors of models, files and evidence."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from importlib import import_module
+from typing import Any
 
 from contract import DeviceError, Error, ExpressionError, OptionError, PathError, TooLargeError
 from tensorve.text import some
@@ -18,6 +21,7 @@ __all__ = [
     "PathError",
     "TooLargeError",
     "UnknownKeyError",
+    "library",
     "suggest",
 ]
 
@@ -35,7 +39,29 @@ class EvidenceError(Error, ValueError):
 
 
 class ImpossibleEvidenceError(EvidenceError):
-    """The evidence has probability exactly zero."""
+    """The evidence has probability exactly zero.
+
+    Looking for the findings that are to blame takes more questions, so it waits until they or the message are read.
+    """
+
+    blame: Callable[[], tuple[dict[str, Any], str]] | None = None
+    """Gives the findings and the message."""
+
+    @cached_property
+    def _blamed(self) -> tuple[dict[str, Any], str]:
+        return self.blame() if self.blame else ({}, super().__str__())
+
+    @property
+    def findings(self) -> dict[str, Any]:
+        """Evidence that is impossible too, and from which no finding can be spared. It is empty for a table of cases,
+        and for a model in which nothing is possible."""
+        return self._blamed[0]
+
+    def __str__(self) -> str:
+        return self._blamed[1]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), self.args, {**vars(self), "_blamed": self._blamed, "blame": None}
 
 
 class UnknownKeyError(Error, KeyError):
@@ -48,6 +74,15 @@ class UnknownKeyError(Error, KeyError):
 
 class MissingPackageError(Error, ModuleNotFoundError):
     """An optional dependency is not installed. The message names what to install."""
+
+
+def library(module: str) -> Any:
+    """An optional module, imported."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        package = module.partition(".")[0]
+        raise MissingPackageError(f"Cannot import {package} ({error}). Run: pip install {package}") from error
 
 
 def suggest(wrong: object, valid: Iterable[str]) -> str:

@@ -12,7 +12,7 @@ import numpy as np
 
 from contract import is_traced, readable_count
 from tensorve.inference.posterior import Posterior, first_step, on_host
-from tensorve.model import BayesianNetwork, Factor, Model
+from tensorve.model import BayesianNetwork, Factor, InfluenceDiagram, Model
 from tensorve.model.factor import axis_labels
 from tensorve.text import plain, plural
 
@@ -24,9 +24,23 @@ _LEFT = "text-align:left;vertical-align:top"
 
 
 def html_of(value: Any) -> str:
-    return (model_html if isinstance(value, Model) else factor_html if isinstance(value, Factor) else posterior_html)(
-        value
-    )
+    if isinstance(value, InfluenceDiagram):
+        return _diagram_html(value)
+    show: Any = model_html if isinstance(value, Model) else factor_html if isinstance(value, Factor) else posterior_html
+    return show(value)
+
+
+def _diagram_html(diagram: InfluenceDiagram) -> str:
+    nodes = [
+        (name, "decision" if name in diagram.decisions else "chance", labels, diagram.parents[name])
+        for name, labels in diagram.states.items()
+    ] + [(str(factor.name), "utility", (), factor.variables) for factor in diagram.utilities]
+    rows = [
+        _cell(_text(name), "th") + _cell(kind) + _cell(_some(labels)) + _cell(_some(parents))
+        for name, kind, labels, parents in nodes[:_ROWS]
+    ]
+    header = _header(["Node", "Kind", "States", "Parents"])
+    return _table("<b>Influence diagram</b>", header, rows, _more(len(nodes) - _ROWS, "node"))
 
 
 def model_html(model: Model) -> str:

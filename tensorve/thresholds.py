@@ -33,6 +33,10 @@ EM_OPERATIONS, FEWEST_EM_ROWS = 1e9, 32
 SCORED_CELLS, SCORED_RESULTS, SCORED_OPERATIONS, FEWEST_SCORED_ROWS = 1 << 24, 1 << 21, 1 << 30, 64
 """Encoding costs a fixed time for each column, so its chunks are long. A call of the query is short, both to bound its
 copy of the results and to move the progress bar."""
+BLAMING_OPERATIONS = 1e10
+"""For each of the questions that look for the findings which make evidence impossible."""
+DECIDED_ROWS = 8192
+"""So many cases are decided at a time, which outweighs the calls and keeps a small diagram's tables in the cache."""
 
 # Targets that are too wide together.
 LONG_QUESTION, GROUP_OPERATIONS, GROUP_GROWTH = 1000, 300_000_000, 8

@@ -87,13 +87,14 @@ def test_a_name_that_may_change_has_one_home(pattern, home):
 
 def test_the_route_of_a_question_is_short_and_always_the_same():
     def files_entered(model):
+        """Apart from the model's own methods."""
         seen = set()
         sys.setprofile(lambda frame, event, _: seen.add(frame.f_code.co_filename) if event == "call" else None)
         try:
             tv.marginals(model, ["lung"], {"smoke": "yes", "xray": "yes"})
         finally:
             sys.setprofile(None)
-        return seen & set(map(str, SOURCES.values()))
+        return seen & {str(path) for module, path in SOURCES.items() if not module.startswith("tensorve.model")}
 
     tv.marginals(tv.example("asia"))
     model = tv.example("asia")

@@ -4,7 +4,7 @@ None of the three libraries is imported to recognise a frame: whoever holds one 
 """
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -87,6 +87,24 @@ def with_columns(frame: Any, names: Sequence[str], numbers: np.ndarray, flags: n
         fields = [*frame.schema, *(pyarrow.field(name, array.type) for name, array in zip(names, arrays, strict=True))]
         return type(frame).from_arrays([*frame.columns, *arrays], schema=pyarrow.schema(fields, frame.schema.metadata))
     return frame.hstack(list(map(sys.modules["polars"].Series, names, [*numbers, flags])))
+
+
+def with_labels(frame: Any, columns: Mapping[str, Column]) -> Any:
+    """A frame of the same kind with these columns added. Their values are all texts, or all Booleans."""
+    for name, (indices, values) in columns.items():
+        import pyarrow
+
+        cells = pyarrow.array(values).take(pyarrow.array(indices, mask=indices < 0))
+        if _is_pandas(frame):
+            dtype = "boolean" if pyarrow.types.is_boolean(cells.type) else object
+            frame = frame.assign(**{name: sys.modules["pandas"].array(cells.to_numpy(zero_copy_only=False), dtype)})
+        else:
+            frame = (
+                frame.append_column(name, cells)
+                if _is_arrow(frame)
+                else frame.hstack([sys.modules["polars"].Series(name, cells)])
+            )
+    return frame
 
 
 def describe_row(frame: Any, position: int, first_row: int) -> str:

@@ -47,6 +47,10 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], right: Seq
     print(f"\x1b[1m{first}\x1b[0m" if sys.stdout.isatty() else first, *lines, sep="\n")
 
 
+def print_lines(text: str) -> None:
+    print(*map(printable, text.split("\n")), sep="\n")
+
+
 def report(message: str) -> None:
     print(printable(message), file=sys.stderr)
 

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Sequence
 from functools import wraps
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +12,14 @@ import click
 
 from contract import Expression
 from tensorve import model as models
+from tensorve.cli.findings import load_evidence, load_likelihoods
 from tensorve.errors import EvidenceError, FormatError, ModelError, OptionError, PathError, suggest
 from tensorve.inference import Plan
-from tensorve.io import read, read_evidence, read_expression
+from tensorve.io import read, read_expression
 from tensorve.model import Model
 
 Command = Callable[..., None]
+_ON_DIAGRAMS = "decide", "draw", "convert", "info"
 FILE = click.Path(path_type=Path, readable=False)
 
 
@@ -30,7 +33,8 @@ def together(*decorators: Callable[[Command], Command]) -> Callable[[Command], C
 
 
 def model(command: Command) -> Command:
-    """Gives a command the argument MODEL, and calls it with the `model`. With `shapes`, that may be an einsum."""
+    """Gives a command the argument MODEL, and calls it with the `model`. With `shapes`, that may be an einsum,
+    and with `states` a list of edges."""
     # A command that also reads a table keeps --encoding for that.
     taken = any(option.name == "encoding" for option in getattr(command, "__click_params__", ()))
     flags = ["--model-encoding"] if taken else ["--model-encoding", "--encoding"]
@@ -44,13 +48,23 @@ def model(command: Command) -> Command:
     ) -> None:
         _keep_inputs(others.get("output"), model, others)
         if "shapes" in others and (found := _load_einsum(model, others.pop("shapes"))):
-            if do or steps or others.get("evidence") or others.get("evidence_file"):
+            if do or steps or any(map(others.get, ("evidence", "likelihood", "evidence_file"))):
                 raise click.UsageError("An einsum takes no evidence, --do or --steps.")
             command(model=found, **others)
+        elif "states" in others and "->" in model and not os.path.isfile(model):
+            command(model=_read_edges(model), **others)
         else:
             command(model=load_model(model, do, model_encoding, steps), **others)
 
     return loaded
+
+
+def _read_edges(text: str) -> list[Any]:
+    """From "A->B->C, A->D, E"."""
+    paths = [[name.strip() for name in path.split("->")] for path in re.split(r"[,;\n]", text) if path.strip()]
+    if not all(map(all, paths)):
+        raise OptionError(f"An arrow in {text!r} has nothing at one end. Write edges as 'Rain->Wet, Sprinkler->Wet'.")
+    return [edge for path in paths for edge in (path[0], *pairwise(path))]
 
 
 def _load_einsum(text: str, shapes: str | None) -> Expression | None:
@@ -73,8 +87,11 @@ def _keep_inputs(output: Path | None, model: str, others: dict[str, Any]) -> Non
             raise FormatError(f"The output {output} would replace the input {path}. Choose another name.")
 
 
-def evidence(command: Command) -> Command:
-    """Gives a command the options that observe and intervene, and calls it with `evidence`. Goes below `model`."""
+def findings(command: Command) -> Command:
+    """Gives a command the options that observe and intervene. Goes below `model`.
+
+    It is called with `findings`, a dict of the keyword `evidence`, and of `likelihoods` if there are any.
+    """
 
     @click.option(
         "--evidence",
@@ -83,11 +100,22 @@ def evidence(command: Command) -> Command:
         metavar="NAME=STATE",
         help="A finding. Repeat it; several for one variable mean any of them.",
     )
+    @click.option(
+        "--likelihood",
+        "-l",
+        multiple=True,
+        metavar="NAME=0.8,0.2",
+        help="An uncertain finding, as a weight for each state. Or name them: NAME=yes:0.8,no:0.2.",
+    )
     @click.option("--evidence-file", type=FILE, help="Findings in the UAI format.")
     @click.option("--do", multiple=True, metavar="NAME=STATE", help="Set a variable, cut from its causes. Repeat it.")
     @wraps(command)
-    def loaded(model: Model, evidence: Sequence[str], evidence_file: Path | None, **others: Any) -> None:
-        command(model=model, evidence=load_evidence(model, evidence, evidence_file), **others)
+    def loaded(
+        model: Model, evidence: Sequence[str], likelihood: Sequence[str], evidence_file: Path | None, **others: Any
+    ) -> None:
+        found = {"evidence": load_evidence(model, evidence, evidence_file)}
+        found |= {"likelihoods": load_likelihoods(model, likelihood)} if likelihood else {}
+        command(model=model, findings=found, **others)
 
     return loaded
 
@@ -127,7 +155,7 @@ max_time = click.option(
     metavar="SECONDS",
     help="For a model that may be too wide: give the best answer found in this time, with its bounds.",
 )
-question = together(model, evidence, limits)
+question = together(model, findings, limits)
 shapes = click.option(
     "--shapes", metavar="2x3,3x4", help="Of the operands, if MODEL is an equation such as 'ab,bc->ac'."
 )
@@ -157,7 +185,13 @@ def load_model(
         model = models.example(text)
     else:
         raise FormatError(f"{text!r} is neither a file nor an example. {suggest(text, models.EXAMPLES)}")
-    if isinstance(model, Model) != (steps is None):
+    if (
+        hasattr(model, "utilities")
+        and not model.decisions
+        and click.get_current_context().info_name not in _ON_DIAGRAMS
+    ):
+        model = model.network
+    if hasattr(model, "unroll") == (steps is None):
         problem = (
             "is a dynamic network. Say with --steps how many slices to unroll"
             if steps is None
@@ -165,40 +199,13 @@ def load_model(
         )
         raise ModelError(f"{text} {problem}.")
     model = model if steps is None else model.unroll(steps)
+    if click.get_current_context().info_name not in _ON_DIAGRAMS and not isinstance(model, Model):
+        raise ModelError(f"{text} is an influence diagram, with decisions to make. Run `tensorve decide` on it.")
     settings = load_evidence(model, interventions)
     for name, label in settings.items():
         if isinstance(label, list):
             raise EvidenceError(f"--do sets {name!r} to {' and '.join(map(repr, label))}. Give it one state.")
     return models.do(model, settings) if settings else model
-
-
-def split_finding(model: Model, text: str) -> tuple[str, str]:
-    """A name and a label may both hold "=", so the cut is where the left side names a variable."""
-    cuts = [(text[:i].strip(), text[i + 1 :]) for i, character in enumerate(text) if character == "="]
-    if not cuts:
-        raise EvidenceError(f"{text!r} has no '='. Write NAME=STATE, as in {_sample_finding(model, text)}.")
-    name, label = next((cut for cut in cuts if cut[0] in model.index), cuts[0])
-    labels = model.labels_of(name)
-    return name, model.states[name][labels.code(label if label in labels.codes else label.strip())]
-
-
-def _sample_finding(model: Model, text: str) -> str:
-    name = text if text in model.index else next(iter(model.variables), None)
-    return "smoke=yes" if name is None else f"{name}={model.states[name][0]}"
-
-
-def load_evidence(model: Model, findings: Sequence[str] | None, file: Path | None = None) -> dict[str, Any]:
-    """For each variable its label, or the list of its labels if it was given several."""
-    labels: dict[str, dict[str, None]] = {}
-    for text in findings or ():
-        name, label = split_finding(model, text)
-        labels.setdefault(name, {})[label] = None
-    evidence: dict[str, Any] = dict(read_evidence(file, model)) if file else {}
-    for name, own in labels.items():
-        if name in evidence and evidence[name] not in own:
-            raise EvidenceError(f"{name!r} is {evidence[name]!r} in {file} but not in --evidence. Keep one of the two.")
-        evidence.setdefault(name, list(own) if len(own) > 1 else next(iter(own)))
-    return evidence
 
 
 def read_size(text: str) -> float:

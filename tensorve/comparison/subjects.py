@@ -13,12 +13,13 @@ from tensorve import thresholds
 from tensorve.cases.evidence import evidence_weights
 from tensorve.inference.asking import Asked
 from tensorve.inference.einsums import contraction_of, expression_of, plan_of
-from tensorve.inference.lowering import Lowering, Options, check_model, needed_factors
+from tensorve.inference.lowering import Lowering, Options
 from tensorve.inference.plans import Plan
 from tensorve.inference.posterior import Targets, TargetsLike
 from tensorve.inference.questions.expression import Einsum
 from tensorve.inference.questions.marginals import ask
 from tensorve.model import Model
+from tensorve.model.networks import check_model
 
 Measure = Callable[[], tuple[float, np.ndarray]]
 """Gives the seconds that depend on the path, and the answer."""
@@ -51,7 +52,7 @@ class OfAModel:
         scopes, work = Targets.of(model, targets).scopes, Options().working_model(model)
         self.model: Model = model
         self.arguments, weights = (targets, evidence, likelihoods), evidence_weights(model, evidence, likelihoods)
-        factors = needed_factors(work, [*weights, *(variable for scope in scopes for variable in scope)])
+        factors = work.needed_factors([*weights, *(variable for scope in scopes for variable in scope)])
         self.names: Collection[str] = model.index
         self.operands: Sequence[Sequence[Any]] = [*(work.scopes[at] for at in factors), *(s for s in scopes if s[1:])]
 

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 INK, MUTED, LINE, FAINT, WHITE = "#1f2933", "#616e7c", "#8793a1", "#dfe3e8", "#ffffff"
 BLUE, PALE_BLUE, ORANGE, PALE_ORANGE, RED = "#3574c4", "#e6effa", "#d9730d", "#fdebd3", "#cf3345"
+GREEN, PALE_GREEN, PURPLE, PALE_PURPLE = "#2f855a", "#e3f4ea", "#805ad5", "#f0eafb"
 
 SIZE, SMALL = 9.0, 7.5
 _MARGIN = 12.0
@@ -113,6 +114,12 @@ class Canvas:
             corner, box.width, box.height, style, fc=fill, ec=edge, lw=0.9, zorder=2, label=role, clip_on=False
         )
         self._artists.append(lambda axes: axes.add_artist(patch))
+
+    def diamond(self, box: Box, fill: str, edge: str, point: float) -> None:
+        """A box whose left and right ends are points, of this length."""
+        top = [(box.left, box.y), (box.left + point, box.top), (box.right - point, box.top), (box.right, box.y)]
+        bottom = [(box.right - point, box.bottom), (box.left + point, box.bottom)]
+        self._path(self._place([*top, *bottom, *top[:2]]), fc=fill, ec=edge, lw=0.9, label="node")
 
     def text(
         self,

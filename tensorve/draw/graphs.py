@@ -14,7 +14,7 @@ from tensorve.draw.canvas import Box, Canvas, check_limit, label, text_width
 from tensorve.draw.networks import MAX_EDGES, MAX_NODES
 from tensorve.draw.stress import stress_layout
 from tensorve.errors import ModelError
-from tensorve.graph.numbering import check_graph, read_nodes
+from tensorve.graph.numbering import Numbered, check_graph
 from tensorve.text import plural
 
 if TYPE_CHECKING:
@@ -107,7 +107,7 @@ def elimination(
     if columns is not None and not (isinstance(columns, int) and columns > 0):
         raise ModelError(f"`columns` is {columns!r}. Expected a whole number, 1 or more.")
     canvas = Canvas()
-    names = graph.elimination_order(g) if order is None else read_nodes(g, order, "The order")
+    names = graph.elimination_order(g) if order is None else (nodes := Numbered(g)).named(nodes.order(order))
     check_limit(len(names), MAX_PANELS, "panels", _SHORTEN)
     steps = list(graph.elimination_steps(g, names))
     if not steps:

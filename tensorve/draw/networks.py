@@ -3,81 +3,115 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from math import exp
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from contract import whole_number
 from tensorve.cases.evidence import evidence_weights
 from tensorve.draw import canvas as ink
 from tensorve.draw.canvas import SIZE, SMALL, Box, Canvas, check_limit, label, text_width
 from tensorve.draw.layered import layered_layout
 from tensorve.draw.stress import stress_layout
-from tensorve.inference import marginals
-from tensorve.inference.lowering import check_model
-from tensorve.model import BayesianNetwork, Model
+from tensorve.inference import decide, marginals
+from tensorve.inference.lowering import Keywords
+from tensorve.model import BayesianNetwork, InfluenceDiagram, Model
+from tensorve.model.networks import check_model
+from tensorve.model.structure import positions_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MAX_NODES, MAX_EDGES = 250, 1500
 _MOST_STATES = 8
-_HEAD, _ROW, _PAD, _BAR, _NUMBER = 17.0, 11.0, 6.0, 34.0, 31.0
+_HEAD, _ROW, _PAD, _BAR, _NUMBER, _POINT = 17.0, 11.0, 6.0, 34.0, 31.0, 12.0
 
 Rows = Sequence[tuple[str, float]]
 
 
 def network(
-    model: Model,
+    model: Model | InfluenceDiagram,
     evidence: Mapping[str, Any] | None = None,
     likelihoods: Mapping[str, ArrayLike] | None = None,
     *,
     bars: bool = True,
-    optimize: Any = "auto",
-    memory_limit: float | None = None,
-    max_operations: float | None = None,
-    threads: int | None = None,
+    around: str | Iterable[str] | None = None,
+    depth: int = 1,
+    **options: Unpack[Keywords],
 ) -> Figure:
     """Each variable with a bar per state for its posterior. Variables with evidence are orange.
 
-    A Bayesian network runs from parents down to children. Of more than 8 states, the 7 likeliest are shown. With
-    `bars=False` only names are drawn and nothing is solved. The last three arguments go to `marginals`.
-    """
-    check_model(model)
-    advice = "`tensorve info` and `tensorve query` describe a model of any size."
-    check_limit(len(model.variables), MAX_NODES, "variables", advice)
-    if isinstance(model, BayesianNetwork):
-        order = list(model.topological_order)
-        links = [(parent, scope[-1]) for scope in model.scopes for parent in scope[:-1]]
-    else:
-        order = list(range(len(model.variables)))
-        links = sorted({pair for scope in model.scopes for pair in itertools.combinations(sorted(scope), 2)})
-    check_limit(len(links), MAX_EDGES, "edges", advice)
-    canvas = Canvas()
-    observed = evidence_weights(model, evidence, likelihoods)
-    names = [model.variables[variable] for variable in order]
-    rows: list[Rows] = [() for _ in names]
-    if bars:
-        limits: dict[str, Any] = {"memory_limit": memory_limit, "max_operations": max_operations, "threads": threads}
-        posterior = marginals(model, None, evidence, likelihoods, optimize=optimize, **limits)
-        rows = [_rows(model.states[name], posterior[name]) for name in names]
+    A Bayesian network runs from parents down to children. Of more than 8 states, the 7 likeliest are shown. In an
+    influence diagram, decisions are green and square, with dashed arcs from what they know, and utilities are pointed.
+    Its numbers are those of the best policies.
 
-    place = {variable: number for number, variable in enumerate(order)}
+    Args:
+        bars: If false, only names are drawn and nothing is solved.
+        around, depth: Draw only these variables, and those within so many arcs of them. All evidence still counts.
+        options: As for `marginals`.
+    """
+    is_diagram = isinstance(model, InfluenceDiagram)
+    solved: Any = model.network if isinstance(model, InfluenceDiagram) else model
+    check_model(solved)
+    names, links = _part(model, around, whole_number("depth", depth))
+    advice = "Draw a part of it with around=[names], or --around NAME. `tensorve query` takes a model of any size."
+    check_limit(len(names), MAX_NODES, "variables", advice)
+    check_limit(len(links), MAX_EDGES, "edges", advice)
+    utilities = {factor.name: factor for factor in getattr(model, "utilities", ()) if factor.name in names}
+    observed = {model.variables[variable] for variable in evidence_weights(solved, evidence, likelihoods)}
+    canvas, texts = Canvas(), {name: [label(name)] for name in utilities}
+    rows: dict[str, Rows] = {name: () for name in names if name not in utilities}
+    captions = [] if around is None else [f"{len(rows):,} of {len(model.variables):,} variables"]
+    if bars:
+        if isinstance(model, InfluenceDiagram):
+            choice = decide(model, evidence, likelihoods, **options)
+            solved, captions = choice.network, [*captions, f"Best expected utility {choice.expected_utility:.6g}"]
+        joints = [factor.variables for factor in utilities.values() if factor.variables]
+        posterior = marginals(solved, [*rows, *joints], evidence, likelihoods, **options)
+        rows = {name: _rows(model.states[name], posterior[name]) for name in rows}
+        for name, factor in utilities.items():
+            texts[name].append(f"{np.sum(factor.values * posterior.get(factor.variables, 1)):.6g}")
+        captions += [_weight_of_evidence(solved, (choice if is_diagram else posterior).log_evidence)] * bool(observed)
+
+    place, decisions = {name: number for number, name in enumerate(names)}, getattr(model, "decisions", ())
     edges = [(place[a], place[b]) for a, b in links]
-    sizes = [_size(label(name), own) for name, own in zip(names, rows, strict=True)]
-    if isinstance(model, BayesianNetwork):
-        boxes, curves = layered_layout(sizes, edges, 26.0)
-    else:
-        boxes, curves = stress_layout(sizes, edges)
-    for curve in curves:
-        canvas.curve(curve, arrow=isinstance(model, BayesianNetwork))
-    for variable, name, box, own in zip(order, names, boxes, rows, strict=True):
-        _card(canvas, box, label(name), own, variable in observed)
-    if bars and observed:
-        canvas.caption(_weight_of_evidence(model, posterior.log_evidence))
+    sizes = [_diamond_size(texts[name]) if name in texts else _size(label(name), rows[name]) for name in names]
+    boxes, curves = layered_layout(sizes, edges, 26.0) if solved.is_bayesian else stress_layout(sizes, edges)
+    for (_, child), curve in zip(links, curves, strict=True):
+        canvas.curve(curve, arrow=solved.is_bayesian, dashed=child in decisions)
+    for name, box in zip(names, boxes, strict=True):
+        if name in texts:
+            canvas.diamond(box, ink.PALE_PURPLE, ink.PURPLE, _POINT)
+            canvas.lines(box.x, box.y, texts[name])
+        else:
+            _card(canvas, box, label(name), rows[name], name in observed, name in decisions)
+    for caption in captions:
+        canvas.caption(caption)
     return canvas.figure()
+
+
+def _part(model: Any, around: Any, depth: int) -> tuple[list[str], list[tuple[str, str]]]:
+    """The nodes to draw, parents first, and the links between them."""
+    if hasattr(model, "parents"):
+        parents = {name: model.parents[name] for name in map(model.variables.__getitem__, model.topological_order)}
+        parents |= {factor.name: factor.variables for factor in getattr(model, "utilities", ())}
+        names, links = list(parents), [(parent, child) for child, own in parents.items() for parent in own]
+    else:
+        pairs = sorted({pair for scope in model.scopes for pair in itertools.combinations(sorted(scope), 2)})
+        names, links = list(model.variables), [(model.variables[a], model.variables[b]) for a, b in pairs]
+    if around is None:
+        return names, links
+    near = {model.variables[variable] for variable in positions_of(model, around, "name")}
+    for _ in range(min(depth, MAX_NODES)):
+        near |= {name for link in links if not near.isdisjoint(link) for name in link}
+    return [name for name in names if name in near], [link for link in links if near.issuperset(link)]
+
+
+def _diamond_size(lines: list[str]) -> tuple[float, float]:
+    return max(*map(text_width, lines), 20.0) + 2 * (_POINT + 2), 8 + 12.0 * len(lines)
 
 
 def _weight_of_evidence(model: Model, log_evidence: float) -> str:
@@ -105,14 +139,19 @@ def _size(name: str, rows: Rows) -> tuple[float, float]:
     return max(title, body), _HEAD + len(rows) * _ROW + 6
 
 
-def _card(canvas: Canvas, box: Box, name: str, rows: Rows, observed: bool) -> None:
-    strong, pale = (ink.ORANGE, ink.PALE_ORANGE) if observed else (ink.BLUE, ink.PALE_BLUE)
-    canvas.box(box, pale, strong, role="node")
+def _card(canvas: Canvas, box: Box, name: str, rows: Rows, observed: bool, is_decision: bool) -> None:
+    strong, pale = (ink.GREEN, ink.PALE_GREEN) if is_decision else (ink.BLUE, ink.PALE_BLUE)
+    strong, pale = (ink.ORANGE, ink.PALE_ORANGE) if observed else (strong, pale)
+    canvas.box(box, pale, strong, radius=0 if is_decision else 4, role="node")
     if not rows:
         canvas.text(box.x, box.y, name)
         return
     canvas.text(box.x, box.top + _HEAD / 2 + 0.5, name, bold=True)
-    canvas.box(Box(box.x, box.y + _HEAD / 2 - 0.5, box.width - 2, box.height - _HEAD - 1), ink.WHITE, radius=3)
+    canvas.box(
+        Box(box.x, box.y + _HEAD / 2 - 0.5, box.width - 2, box.height - _HEAD - 1),
+        ink.WHITE,
+        radius=0 if is_decision else 3,
+    )
     start = box.left + _PAD + max(text_width(state, SMALL) for state, _ in rows) + 4
     length = box.right - _PAD - _NUMBER - start
     for row, (state, p) in enumerate(rows):
@@ -125,7 +164,13 @@ def _card(canvas: Canvas, box: Box, name: str, rows: Rows, observed: bool) -> No
 
 
 def _percentage(p: float) -> str:
-    """Never shows a possible state as 0%."""
+    """A small probability is given as itself, with an exponent."""
     if p == 0 or p > 1 - 1e-12:
         return f"{p:.0%}"
-    return "<0.1%" if p < 0.0005 else ">99%" if p >= 0.9995 else f"{p:.1%}"
+    return (
+        np.format_float_scientific(p, int(p > 1e-9), trim="-", exp_digits=1)
+        if p < 0.001
+        else ">99%"
+        if p >= 0.9995
+        else f"{p:.1%}"
+    )

@@ -1,4 +1,7 @@
-"""Domain graphs, elimination orders, triangulation, cliques and join trees, by name, on networkx graphs."""
+"""Domain graphs, elimination orders, triangulation, cliques and join trees, by name, on networkx graphs.
+
+Wherever an order is taken, the name of a heuristic such as "min-fill" stands for the order that it gives.
+"""
 
 from tensorve.graph.chordal import (
     chordless_cycle,

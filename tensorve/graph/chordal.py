@@ -34,7 +34,7 @@ def is_triangulated(g: nx.Graph) -> bool:
 def is_perfect(g: nx.Graph, order: Iterable[Hashable]) -> bool:
     """Whether a whole or partial order adds no fill-in."""
     graph = Numbered(g)
-    for number in graph.numbers(order, "The order"):
+    for number in graph.order(order):
         if not _is_complete(graph.adjacency, graph.adjacency[number]):
             return False
         for other in graph.adjacency[number]:

@@ -48,7 +48,7 @@ def eliminate_node(g: nx.Graph, node: Hashable) -> nx.Graph:
 def elimination_steps(g: nx.Graph, order: Iterable[Hashable]) -> Iterator[NodeElimination]:
     """What happens at each node of a whole or partial order."""
     graph = Numbered(g)
-    return _steps(graph, graph.numbers(order, "The order"))
+    return _steps(graph, graph.order(order))
 
 
 def _steps(graph: Numbered, order: list[int]) -> Iterator[NodeElimination]:
@@ -73,7 +73,7 @@ def fill_ins(g: nx.Graph, order: Iterable[Hashable]) -> set[frozenset[Hashable]]
     [['A', 'C']]
     """
     graph = Numbered(g)
-    return {frozenset(graph.named(pair)) for pair in _added(graph, graph.numbers(order, "The order"))}
+    return {frozenset(graph.named(pair)) for pair in _added(graph, graph.order(order))}
 
 
 def triangulate(g: nx.Graph, order: Iterable[Hashable] | None = None) -> nx.Graph:
@@ -91,7 +91,7 @@ def whole_order(graph: Numbered, order: Iterable[Hashable] | None, **search: Any
     """`order` completed by min-fill or, for None, the result of the search for the smallest total table size."""
     if order is None:
         return smallest_order(graph.adjacency, graph.sizes(), **search)
-    start = graph.numbers(order, "The order")
+    start = graph.order(order)
     if len(start) == len(graph.names):
         return start
     gone = set(start)

@@ -18,8 +18,8 @@ from tensorve.graph.chordal import all_perfect_orders, find_perfect_order
 from tensorve.graph.elimination import whole_order
 from tensorve.graph.numbering import Numbered
 from tensorve.inference import marginals
-from tensorve.inference.lowering import check_model
 from tensorve.model import Factor, Model
+from tensorve.model.networks import check_model
 from tensorve.text import aligned, plain, plural
 
 if TYPE_CHECKING:

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterable
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
+from contract.planning import HEURISTICS, elimination_order
 from tensorve.errors import ModelError, suggest
 
 if TYPE_CHECKING:
@@ -66,6 +67,17 @@ class Numbered:
 
     def numbers(self, nodes: Any, role: str) -> list[int]:
         return [self.index[name] for name in read_nodes(self.graph, nodes, role)]
+
+    def order(self, order: Any) -> list[int]:
+        """A whole or partial order, or that of a heuristic whose name is no node's."""
+        if isinstance(order, str) and order not in self.index:
+            if order in HEURISTICS:
+                return list(elimination_order(self.scopes(), self.sizes(), order))
+            known = [*HEURISTICS, *map(str, self.names)]
+            raise ModelError(
+                f"The order names {order!r}, which is no heuristic and not a node of the graph. {suggest(order, known)}"
+            )
+        return self.numbers(order, "The order")
 
     def named(self, numbers: Iterable[int]) -> list[Hashable]:
         return [self.names[number] for number in numbers]

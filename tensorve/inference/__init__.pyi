@@ -2,9 +2,13 @@ from .compiled.arguments import PerStep as PerStep, Stacked as Stacked
 from .compiled.compiling import compile as compile
 from .compiled.query import Query as Query
 from .compiled.top_k import Explanations as Explanations
+from .decisions.choice import Choice as Choice, Policy as Policy
+from .decisions.deciding import decide as decide, value_of_information as value_of_information
+from .decisions.query import Choices as Choices, DecisionQuery as DecisionQuery
 from .plans import Plan as Plan
 from .posterior import Posterior as Posterior
 from .questions.bounds import Bounds as Bounds, bounds as bounds
+from .questions.effects import Effects as Effects, explain as explain
 from .questions.explanations import (
     Explanation as Explanation,
     marginal_map as marginal_map,

@@ -6,21 +6,28 @@ question gets depends on that question alone, never on earlier ones.
 """
 
 from collections import Counter
-from collections.abc import Mapping
-from functools import cached_property
+from collections.abc import Callable, Mapping
+from functools import cached_property, partial, wraps
+from inspect import signature
 from itertools import accumulate
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
 from contract import Result, Semiring, cached
 from contract.planning import is_narrow
 from tensorve import thresholds
-from tensorve.inference.lowering import FactorTree, Given, Lowered, Lowering, Options, Question, needed_factors
+from tensorve.cases.evidence import evidence_weights
+from tensorve.errors import ImpossibleEvidenceError
+from tensorve.inference.culprits import blamed
+from tensorve.inference.lowering import FactorTree, Given, Lowered, Lowering, Options, Pruning, Question
 from tensorve.inference.restriction import impossible
 from tensorve.model import Model
 
 _MOST_COUNTED = 1000
+
+Arguments = ParamSpec("Arguments")
+Answer = TypeVar("Answer")
 
 
 class _General:
@@ -92,7 +99,7 @@ class Asked:
             if any(len(scope) != 1 for scope in targets):
                 return None
             if len(work.factors) > thresholds.SMALL_MODEL and question.semiring is not Semiring.MAX:
-                needed = needed_factors(work, [*self.evidence, *(variable for (variable,) in targets)])
+                needed = work.needed_factors([*self.evidence, *(variable for (variable,) in targets)])
                 if thresholds.PRUNED_SHARE * len(needed) < len(work.factors):
                     return None
         return cached(work, "general", lambda: _General(work, options))
@@ -116,12 +123,12 @@ class Asked:
         semiring, traced, observed = self.question.semiring, self.question.traced, range(len(self.model.sizes))
         return Question(() if traced else targets, semiring, traced, observed=observed, given=given, reused=reused)
 
-    def _cut(self) -> Question:
+    def cut_question(self) -> Question:
         return self.question._replace(findings=tuple((v, weights.tobytes()) for v, weights in self.evidence.items()))
 
     def lowering(self) -> Lowering:
         """That whose plan is the question's. `lowered` may be a faster program on the same tree."""
-        question = self._with_codes(self.question.targets) if self.call else self._cut()
+        question = self._with_codes(self.question.targets) if self.call else self.cut_question()
         return Lowering(self.model, question, self.options, self.known)
 
     @cached_property
@@ -136,7 +143,7 @@ class Asked:
                 return self._cached(shared)
             if self.general.is_light:
                 return self._cached(self._with_codes(None))
-        question = self._cut()
+        question = self.cut_question()
         return self._cached(question, keep=repeats.count(question) > 1)
 
     def _cached(self, question: Question, keep: bool = True) -> Lowered:
@@ -165,6 +172,37 @@ class Asked:
 
     def _possible(self, result: Result) -> Result:
         if not result.nonzero:
-            raise impossible(self.model, self.evidence)
+            raise impossible()
         result.log_total, result.nonzero = float(result.log_total), True
         return result
+
+
+def naming_culprits(question: Callable[Arguments, Answer]) -> Callable[Arguments, Answer]:
+    """For a function with the arguments `model`, `evidence` and `likelihoods`: its errors know their `findings`."""
+
+    @wraps(question)
+    def ask(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Answer:
+        try:
+            return question(*arguments, **keywords)
+        except ImpossibleEvidenceError as error:
+            given: dict[str, Any] = signature(question).bind(*arguments, **keywords).arguments | keywords
+            model, most = given["model"], given.get("max_operations") or thresholds.BLAMING_OPERATIONS
+            options = Options(given.get("memory_limit"), most, given.get("threads"))
+            weights = evidence_weights(model, given.get("evidence"), given.get("likelihoods"))
+            error.blame = partial(blamed, model, weights, partial(_is_impossible, model, options))
+            raise
+
+    return ask
+
+
+def _is_impossible(model: Model, options: Options, evidence: Mapping[int, np.ndarray], quickly: bool) -> bool:
+    """`quickly`, it only follows the zeros of single tables, and so may miss that it is."""
+    asked = Asked(model, Question(runs=1), evidence, options)
+    try:
+        if quickly:
+            Pruning(model, asked.cut_question(), options)
+        else:
+            asked.run()
+    except ImpossibleEvidenceError:
+        return True
+    return False

@@ -14,10 +14,9 @@ from contract.planning import Order, Phase, Tree, attach, drop, find_tree, relab
 from tensorve import thresholds
 from tensorve.errors import ModelError
 from tensorve.inference.plans import Plan, Scope
-from tensorve.inference.posterior import positions_of
 from tensorve.inference.restriction import Restriction
 from tensorve.model import BayesianNetwork, Model
-from tensorve.model.networks import refuse_dynamic
+from tensorve.model.structure import positions_of
 
 if TYPE_CHECKING:
     from tensorve.inference.simplifying.rewriting import Simplified
@@ -163,30 +162,6 @@ class Question(NamedTuple):
         return self.whole or self.semiring is Semiring.MAX
 
 
-def check_model(model: Any) -> None:
-    if not isinstance(model, Model):
-        refuse_dynamic(model)
-        raise ModelError(f"Expected a model, not {type(model).__name__}. Get one from tv.read or tv.example.")
-
-
-def needed_factors(model: Model, variables: Iterable[int]) -> tuple[int, ...]:
-    """The positions of the factors that bear on these variables.
-
-    In a Bayesian network the table of any variable that is not their ancestor sums to one. Ancestors of the evidence
-    are always kept, however far from the targets, so pruning cannot hide that it is impossible.
-    """
-    if not isinstance(model, BayesianNetwork):
-        return tuple(range(len(model.factors)))
-    seen = set(variables)
-    pending = list(seen) if len(seen) < len(model.variables) else []
-    while pending:
-        for parent in model.scopes[model.cpt_positions[pending.pop()]]:
-            if parent not in seen:
-                seen.add(parent)
-                pending.append(parent)
-    return tuple(sorted([model.cpt_positions[variable] for variable in seen]))
-
-
 class FactorTree(NamedTuple):
     """A tree over the factors at the positions `factors`, then over the scopes of the joint targets.
 
@@ -258,7 +233,7 @@ class Pruning:
         scored = (work.index[name] for given in question.given if not given.is_table for name in given.names)
         asked = [*findings, *question.observed, *scored, *(v for scope in self.targets for v in scope)]
         asked += range(len(work.sizes)) if question.whole else question.maximised or ()
-        self.factors = factors = needed_factors(work, range(len(work.sizes)) if question.is_about_all else asked)
+        self.factors = factors = work.needed_factors(range(len(work.sizes)) if question.is_about_all else asked)
         self.asked = frozenset(asked)
 
         self.followers: list[int] = []

@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from contract import Result, cached, readable_count
-from tensorve.errors import ModelError, TooLargeError, UnknownKeyError, suggest
+from tensorve.errors import ModelError, TooLargeError, UnknownKeyError, library, suggest
 from tensorve.inference.pytrees import pytree
 from tensorve.model import Model
+from tensorve.model.structure import positions_of
 from tensorve.presentation import Presentable
 
 Array = Any
@@ -20,6 +21,7 @@ Target = str | tuple[str, ...]
 TargetsLike = Target | Iterable[Target] | None
 
 _SHOWN = 12
+_COLUMNS = ["variable", "state", "probability"]
 
 
 class UnknownTargetError(UnknownKeyError, ModelError):
@@ -29,22 +31,6 @@ class UnknownTargetError(UnknownKeyError, ModelError):
 def on_host(array: Array) -> np.ndarray:
     """Also of a tensor that has a gradient or lies on a device."""
     return np.asarray(array.detach().cpu() if hasattr(array, "detach") else array)
-
-
-def position_of(model: Model, name: Any, role: str) -> int:
-    if isinstance(name, str) and name in model.index:
-        return model.index[name]
-    raise ModelError(f"The {role} {name!r} is not a variable of the model. {suggest(name, model.variables)}")
-
-
-def positions_of(model: Model, names: str | Iterable[str], role: str) -> tuple[int, ...]:
-    """Of distinct variables; a bare string is one."""
-    names = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
-    positions = tuple([position_of(model, name, role) for name in names])
-    if len(set(positions)) < len(positions):
-        repeated = next(name for i, name in enumerate(names) if name in names[:i])
-        raise ModelError(f"The {role} {repeated!r} is named twice. Name each variable once.")
-    return positions
 
 
 def target_keys(model: Model, targets: TargetsLike) -> tuple[Target, ...]:
@@ -106,6 +92,10 @@ class Targets:
         except (KeyError, TypeError):
             names = suggest(key, map(str, self.index))
             raise UnknownTargetError(f"{key!r} is not among the targets of this question. {names}") from None
+
+    def labels(self, key: Target) -> Sequence[Any]:
+        """Of its cells, which for a joint target are tuples."""
+        return self.states[key] if isinstance(key, str) else list(product(*(self.states[name] for name in key)))
 
     def split(self, cells: Any) -> dict[Target, Any]:
         """An array (..., cells) as one array for each target."""
@@ -197,12 +187,34 @@ class Posterior(Mapping[Target, Array], Presentable):
 
     def to_dict(self) -> dict[Target, dict[Any, Any]]:
         """`{target: {label: probability}}` in Python's own types. A joint target has tuples of labels as its keys."""
-        result, states = {}, self._targets.states
+        result = {}
         for key, table in self._targets.split(on_host(self._result.shares)).items():
-            labels = states[key] if isinstance(key, str) else list(product(*(states[name] for name in key)))
+            labels = self._targets.labels(key)
             cells = table.reshape(*table.shape[: table.ndim - (1 if isinstance(key, str) else len(key))], len(labels))
             result[key] = dict(zip(labels, np.moveaxis(cells, -1, 0).tolist(), strict=True))
         return result
+
+    def to_frame(self) -> Any:
+        """A pandas frame with the columns `variable`, `state` and `probability`, and a row for each state.
+
+        A batch adds the column `row`, which counts its cases in C order, and a sequence the column `step`. A joint
+        target and its states are tuples.
+        """
+        pandas, layout, parts = library("pandas"), self._targets, []
+        for key, table in layout.split(on_host(self._result.shares)).items():
+            start = first_step(self, key)
+            labels, batch = layout.labels(key), np.shape(self._result.log_total)
+            cells = table.reshape(prod(batch), 1 if start is None else table.shape[len(batch)], len(labels))
+            row, step, code = np.indices(cells.shape).reshape(3, -1)
+            columns: dict[str, Any] = {"row": row} if batch else {}
+            columns |= (
+                {}
+                if layout.steps is None
+                else {"step": pandas.array([None] * len(step) if start is None else step + start, "Int64")}
+            )
+            columns |= {"variable": [key] * len(code), "state": [labels[i] for i in code], "probability": cells.ravel()}
+            parts.append(pandas.DataFrame(columns))
+        return pandas.concat(parts, ignore_index=True) if parts else pandas.DataFrame(columns=_COLUMNS)
 
     def _take(self, table: Array, *where: Any) -> Array:
         batch = table.shape[: -1 if self._targets.steps is None else -2]
@@ -231,9 +243,10 @@ class Posterior(Mapping[Target, Array], Presentable):
         lines = [f"<{title}: log evidence {'at most ' * (not self.exact)}{self.log_evidence:.6g}"]
         for key in list(self)[:_SHOWN]:
             if isinstance(key, str):
-                pairs = list(zip(self._targets.states[key], self[key], strict=True))
-                more = ", ..." if len(pairs) > _SHOWN else ""
-                lines.append(f"  {key}: " + ", ".join(f"{label} {p:.4g}" for label, p in pairs[:_SHOWN]) + more)
+                labels, shares = self._targets.states[key], self[key]
+                codes = range(len(labels)) if len(labels) <= _SHOWN else np.argsort(-shares, kind="stable")[:_SHOWN]
+                more = f", and {len(labels) - _SHOWN:,} less likely" * (len(labels) > _SHOWN)
+                lines.append(f"  {key}: " + ", ".join(f"{labels[code]} {shares[code]:.4g}" for code in codes) + more)
             else:
                 lines.append(f"  {key}: a table of shape {self[key].shape}")
         return "\n".join(lines + [f"  and {len(self) - _SHOWN} more"] * (len(self) > _SHOWN)) + ">"

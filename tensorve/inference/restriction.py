@@ -12,18 +12,10 @@ from tensorve import thresholds
 from tensorve.errors import ImpossibleEvidenceError
 from tensorve.model import Model
 
-_NAMED = 6
 
-
-def impossible(model: Model, observed: Mapping[int, object]) -> ImpossibleEvidenceError:
-    if not observed:
-        return ImpossibleEvidenceError("Every assignment of this model has weight zero. Check the zeros in its tables.")
-    names = [model.variables[variable] for variable in observed]
-    shown = ", ".join(map(repr, names[:_NAMED])) + (f" and {len(names) - _NAMED} more" if len(names) > _NAMED else "")
-    return ImpossibleEvidenceError(
-        f"The evidence on {shown} is impossible: the model gives it probability exactly zero. "
-        "Check the findings against the zeros in its tables, or leave some out."
-    )
+def impossible() -> ImpossibleEvidenceError:
+    """The question that the user called adds the findings that are to blame."""
+    return ImpossibleEvidenceError("The evidence is impossible: the model gives it probability exactly zero.")
 
 
 def _nonzero(table: Any) -> Any:
@@ -49,7 +41,7 @@ class Restriction:
         follow_zeros: bool,
         scopes: Sequence[tuple[int, ...]],
     ) -> None:
-        self.model, self.evidence, self.scopes = model, evidence, scopes
+        self.model, self.scopes = model, scopes
         self.states: dict[int, np.ndarray] = {}
         own = {position: model.factors[position] for position in factors}
         self._values = {position: f.table if f.decomposes else f.values for position, f in own.items()}
@@ -87,7 +79,7 @@ class Restriction:
         if len(left) == len(allowed):
             return False
         if not len(left):
-            raise impossible(self.model, self.evidence)
+            raise impossible()
         self.states[variable] = self.states[variable][left] if variable in self.states else left
         return True
 

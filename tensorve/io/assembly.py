@@ -1,4 +1,4 @@
-"""A Bayesian network put together from a file's declarations, with every fault traced to its place in the file.
+"""A network or a diagram put together from a file's declarations, with every fault traced to its place in the file.
 
 A place is whatever the reader's `error` turns into a line: an offset in a text, or the line of an XML element.
 """
@@ -7,12 +7,13 @@ import itertools
 import math
 import re
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from tensorve.errors import FormatError, ModelError, suggest
 from tensorve.io.source import ENCODING_ADVICE, MAX_STATES, UNDECODED, first_non_number, oversize, parse_numbers
-from tensorve.model import BayesianNetwork, Factor
+from tensorve.model import BayesianNetwork, Factor, InfluenceDiagram
 from tensorve.model.labels import state_labels
 from tensorve.model.networks import FactorError
 from tensorve.text import quote
@@ -33,6 +34,9 @@ class Assembly:
         self.error, self._undecoded = error, undecoded
         self.states: dict[str, tuple[str, ...]] = {}
         self.factors: dict[str, Factor] = {}
+        self.decisions: dict[str, Sequence[str]] = {}
+        self.utilities: dict[str, Factor] = {}
+        self.weights: dict[str, float] = {}
         self._labels: dict[tuple[str, ...], tuple[str, ...]] = {}
         self._declared: dict[str, int] = {}
         self._defined: dict[str, tuple[int, Locate | None]] = {}
@@ -63,26 +67,31 @@ class Assembly:
     def refuse(self, place: int, name: str, kind: str) -> FormatError:
         return self.error(
             place,
-            f"{name!r} is {kind}, and only discrete chance nodes can be read. Remove it, or make it a discrete chance "
+            f"{name!r} is {kind}, and only discrete nodes can be read. Remove it, or make it a discrete chance "
             "node, in the program that saved the file.",
         )
 
-    def shape(self, place: int, scope: Sequence[str]) -> list[int]:
-        """The numbers of states of a family that has no table yet. The child is last."""
+    def _sizes(self, place: int, scope: Sequence[str]) -> list[int]:
         try:
-            shape = [len(self.states[name]) for name in scope]
+            return [len(self.states[name]) for name in scope]
         except KeyError as error:
             (name,) = error.args
             raise self.error(place, f"no variable {name!r} is declared. {suggest(name, self.states)}") from None
+
+    def shape(self, place: int, scope: Sequence[str]) -> list[int]:
+        """The numbers of states of a family that has no table yet. The child is last."""
+        shape = self._sizes(place, scope)
         if scope[-1] in self.factors:
             raise self.error(place, f"{scope[-1]!r} has a second probability block. Keep only one.")
         return shape
 
     def reserve(self, place: int, scope: Sequence[str]) -> list[int]:
         """The shape of a family's full table, which now counts towards the limits."""
-        shape = self.shape(place, scope)
+        return self._reserved(place, scope[-1], self.shape(place, scope))
+
+    def _reserved(self, place: int, name: str, shape: list[int]) -> list[int]:
         if cause := oversize(shape, self._entries):
-            raise self.error(place, f"the table of {scope[-1]!r} {cause}")
+            raise self.error(place, f"the table of {name!r} {cause}")
         self._entries += math.prod(shape)
         return shape
 
@@ -128,13 +137,30 @@ class Assembly:
         self.factors[factor.variables[-1]] = factor
         self._defined[factor.variables[-1]] = place, locate_row
 
-    def finish(self, wanted: str) -> BayesianNetwork:
-        """The network, with its factors in declared order. `wanted` is what the format calls a table."""
-        for name, place in self._declared.items():
-            if name not in self.factors:
-                raise self.error(place, f"{name!r} has no probabilities. Add {wanted} for it.")
-        factors = [self.factors[name] for name in self.states]
+    def add_decision(self, place: int, name: str, known: Sequence[str]) -> None:
+        self._sizes(place, known)
+        self.decisions[name] = known
+
+    def add_utility(self, place: int, name: str, parents: Sequence[str], text: str, locate: Locate) -> None:
+        """From one run of numbers, in which the last parent is the fastest."""
+        if name in self.utilities or name in self.states:
+            raise self.error(place, f"the node {name!r} is given twice. Keep or rename one of the two.")
+        shape = self._reserved(place, name, self._sizes(place, parents))
+        values = self.numbers(text, math.prod(shape), f"the table of {name!r}", locate)
         try:
+            self.utilities[name] = Factor(parents, values.reshape(shape), name)
+        except ModelError as error:
+            raise self.error(place, str(error)) from None
+
+    def finish(self, wanted: str) -> Any:
+        """The network or diagram, with its factors in declared order. `wanted` is what the format calls a table."""
+        for name, place in self._declared.items():
+            if name not in self.factors and name not in self.decisions:
+                raise self.error(place, f"{name!r} has no probabilities. Add {wanted} for it.")
+        factors = [self.factors[name] for name in self.states if name not in self.decisions]
+        try:
+            if self.decisions or self.utilities:
+                return InfluenceDiagram(self.states, factors, self.decisions, self.utilities.values(), self.weights)
             return BayesianNetwork(self.states, factors)
         except FactorError as error:
             factor = factors[error.position]
@@ -145,6 +171,8 @@ class Assembly:
                     index = index * size + code
                 place = locate_row(index)
             raise self.error(place, str(error)) from None
+        except ModelError as error:
+            raise self.error(self._declared.get(next(iter(self.decisions), ""), 1), str(error)) from None
 
 
 def wrong_length(what: str, expected: int, found: int, text: str) -> str:

@@ -88,7 +88,9 @@ def read(path: FilePath, encoding: str | None) -> BayesianNetwork:
 
 def write(model: Model) -> Iterator[str]:
     factors = export.conditionals(model, "BIF")
-    export.check_text(model, "BIF", _FORBIDDEN, "its text has no double quote or control character", "write .xmlbif")
+    export.check_text(
+        model.states, "BIF", _FORBIDDEN, "its text has no double quote or control character", "write .xmlbif"
+    )
     if sum(math.prod(factor.shape[:-1]) for factor in factors) > MAX_ROWS:
         raise export.Unwritable(f"the model is past the limit of {MAX_ROWS:,} rows in a BIF file. Write .xmlbif.")
     states = {name: list(map(_token, labels)) for name, labels in model.states.items()}

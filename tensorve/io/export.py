@@ -3,7 +3,8 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -14,23 +15,51 @@ from tensorve.text import some
 # For a character class: what ends a line, drives a terminal or has no encoding.
 CONTROL = r"\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff"
 _BLOCK = 2**16
+_IDENTIFIER = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
 
 
 class Unwritable(Exception):
     """Why a format cannot hold a model. `write` adds the path and raises it as a `FormatError`."""
 
 
+def network_of(model: Any) -> Model:
+    """The model itself, or the network that has the variables of a dynamic network or an influence diagram."""
+    return getattr(model, "first", getattr(model, "network", model))
+
+
 def check_size(model: Model) -> None:
-    """Refuses a model whose file could not be read back, before any table is expanded."""
+    """Refuses a model whose file could not be read back."""
     if not model.variables:
         raise Unwritable("the model has no variables, and a file needs at least one.")
     if sum(model.sizes) > source.MAX_STATES:
         raise Unwritable(f"the model is past the limit of {source.MAX_STATES:,} states in a file.")
+
+
+def check_tables(factors: Iterable[Factor]) -> None:
+    """The same for tables that are to be written out, before any is expanded."""
     entries = 0
-    for factor in model.factors:
+    for factor in factors:
         if cause := source.oversize(factor.shape, entries):
             raise Unwritable(f"the table {factor.name!r} {cause} To store a model of any size, pickle it.")
         entries += math.prod(factor.shape)
+
+
+def identifiers(
+    names: Sequence[str], prefix: str, is_valid: Callable[[str], Any] = _IDENTIFIER.fullmatch
+) -> dict[str, str]:
+    """A distinct identifier for each name: the name itself wherever that is one."""
+    taken, found = set(filter(is_valid, names)), {}
+    for position, name in enumerate(names):
+        own = name if is_valid(name) else unused(f"{prefix}{position}_{re.sub(r'[^A-Za-z0-9]+', '_', name)}", taken)
+        found[name] = own
+        taken.add(own)
+    return found
+
+
+def unused(name: str, taken: Container[str]) -> str:
+    while name in taken:
+        name += "_"
+    return name
 
 
 def conditionals(model: Model, form: str) -> list[Factor]:
@@ -40,9 +69,11 @@ def conditionals(model: Model, form: str) -> list[Factor]:
     return [model.factors[position] for position in model.cpt_positions]
 
 
-def check_text(model: Model, form: str, forbidden: re.Pattern[str], rule: str, remedy: str) -> None:
+def check_text(
+    states: Mapping[str, Sequence[str]], form: str, forbidden: re.Pattern[str], rule: str, remedy: str
+) -> None:
     """Refuses the first name or label in which `forbidden` is found."""
-    for name, labels in model.states.items():
+    for name, labels in states.items():
         for position, text in enumerate((name, *labels)):
             if forbidden.search(text):
                 culprit = f"the state {text!r} of {name!r}" if position else f"the name {name!r}"
@@ -55,7 +86,7 @@ def warn_of_losses(model: Model, holder: str) -> None:
     if tied := [name for name, count in uses.items() if count > 1]:
         source.warn(
             f"{holder} cannot tie tables, so each factor that shares {some(tied, 1)} gets its own copy. "
-            "Queries give the same answers, but learning would fit the copies separately."
+            "Queries give the same answers, but learning would fit the copies separately. XDSL keeps ties."
         )
     bayesian = isinstance(model, BayesianNetwork)
     if named := [

@@ -12,10 +12,11 @@ from tensorve.errors import FormatError, ModelError
 from tensorve.io import source
 from tensorve.io.output import atomic_write, check_output
 from tensorve.io.source import FilePath
-from tensorve.model import Model
-from tensorve.model.networks import refuse_dynamic
+from tensorve.model import DynamicNetwork, InfluenceDiagram, Model
+from tensorve.model.networks import check_model
 
 # Each module has `read(path, encoding)`, and `write(model)` if it is in WRITABLE. It is imported on first use.
+# `HOLDS` lists what its files hold beyond the tables of a model.
 MODULES = {
     ".bif": "bif",
     ".uai": "uai",
@@ -29,15 +30,16 @@ MODULES = {
     ".cnf": "dimacs",
     ".dimacs": "dimacs",
 }
-WRITABLE = tuple(extension for extension in MODULES if extension not in (".cnf", ".dimacs", ".oobn", ".xdsl"))
+WRITABLE = tuple(extension for extension in MODULES if extension not in (".cnf", ".dimacs", ".oobn"))
 
 
 def read(path: FilePath, *, encoding: str | None = None) -> Any:
-    """The model in a BIF, UAI, Hugin NET, GeNIe XDSL, XMLBIF or DIMACS file. Dynamic XDSL gives a `DynamicNetwork`.
+    """The model in a BIF, UAI, Hugin NET, GeNIe XDSL, XMLBIF or DIMACS file.
+
+    Dynamic XDSL gives a `DynamicNetwork`, and a file with decisions or utilities an `InfluenceDiagram`.
 
     The extension, in any letter case, names the format; `.gz` may follow it. Raises `FormatError`, with the file, the
-    line and the cause, for a file that is absent, broken or too large, or that has a node which is not a discrete
-    chance node.
+    line and the cause, for a file that is absent, broken or too large, or that has a continuous node.
 
     Text is taken to be UTF-8, or for XML what the file declares, unless `encoding` names another, such as "cp1252".
     Only the encoding of names and labels matters: a comment may hold any byte but zero.
@@ -55,25 +57,27 @@ def read_evidence(path: FilePath, model: Model) -> dict[str, str]:
     return evidence(path, model)
 
 
-def write(model: Model, path: FilePath) -> None:
-    """Saves a model as BIF, UAI, Hugin NET or XMLBIF, by the extension, with every value exact. `.gz` may follow it.
+def write(model: Model | DynamicNetwork | InfluenceDiagram, path: FilePath) -> None:
+    """Saves a model as BIF, UAI, NET, XDSL or XMLBIF, by the extension, with every value exact. `.gz` may follow it.
+
+    XDSL keeps most: noisy factors, gates, ties, dynamic networks and influence diagrams. NET holds diagrams too.
 
     Raises `FormatError` if the format cannot hold the model or one of its labels; an earlier file then stays as it
-    was. Gives a `FormatWarning` for each thing that the file does not keep: ties between tables, names of factors, the
-    parameters of noisy factors, and in UAI the names and labels.
+    was. Gives a `FormatWarning` for each thing that the file does not keep.
     """
-    from tensorve.io.export import Unwritable, check_size, warn_of_losses
+    from tensorve.io.export import Unwritable, check_size, check_tables, network_of, warn_of_losses
 
-    refuse_dynamic(model)
-    if not isinstance(model, Model):
-        raise ModelError(
-            f"Expected a model and then a path, not {type(model).__name__} first. "
-            "For another library's model, call from_pgmpy or from_pyagrum on it."
-        )
-    module = _format(path, WRITABLE, "written")
-    packed = Path(path).name.lower().endswith(".gz")
+    kind = {DynamicNetwork: "dynamic networks", InfluenceDiagram: "diagrams"}.get(type(model))
+    if not kind:
+        check_model(model)
+    module, network = _format(path, WRITABLE, "written"), network_of(model)
+    holds, packed = getattr(module, "HOLDS", ()), Path(path).name.lower().endswith(".gz")
+    if kind and kind not in holds:
+        other = "as .net" if kind == "diagrams" else "write model.unroll(n)"
+        raise ModelError(f"The format of {path} holds no {type(model).__name__}. Write it as .xdsl, or {other}.")
     try:
-        check_size(model)
+        check_size(network)
+        check_tables(() if "parameters" in holds else network.factors)
         with (
             atomic_write(path) as file,
             # With no name and no time in its header, the same model gives the same bytes.
@@ -84,7 +88,8 @@ def write(model: Model, path: FilePath) -> None:
                 size += stream.write(text.encode())
                 if size > source.MAX_BYTES:
                     raise Unwritable(f"its text would pass the {source.MAX_BYTES:,} bytes that can be read back.")
-            warn_of_losses(model, "The file")
+            if "parameters" not in holds:
+                warn_of_losses(network, "The file")
     except Unwritable as error:
         raise FormatError(f"Cannot write {path}: {error}") from None
 

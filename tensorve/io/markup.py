@@ -62,6 +62,7 @@ class Document:
         top = Element("", {}, 1)
         self._collect(top, opaque)
         self._feed(text)
+        self.text = text
         # The parser and its handlers form a cycle, which must not keep the tree alive.
         (self.root,) = top.children
         top.children = ()
@@ -69,6 +70,12 @@ class Document:
 
     def error(self, line: int, cause: str) -> FormatError:
         return error_at(self.path, line, cause)
+
+    def between(self, start: str, end: str) -> str | None:
+        """The text from the first `start` to the next `end`, without these."""
+        first = self.text.find(start)
+        last = self.text.find(end, first) if first >= 0 else -1
+        return self.text[first + len(start) : last] if last >= 0 else None
 
     def optional(self, parent: Element, tag: str, owner: str) -> Element | None:
         found = parent.all(tag)

@@ -8,15 +8,16 @@ possessive, so no input makes them backtrack.
 import itertools
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 from tensorve.io import export, net_agrum
 from tensorve.io.assembly import Assembly
 from tensorve.io.name_lists import NameLists
-from tensorve.io.source import MAX_STATES, Cursor, FilePath, Source, start_of, statement
-from tensorve.model import BayesianNetwork, Factor, Model
+from tensorve.io.source import MAX_STATES, Cursor, FilePath, Source, start_of, statement, warn
+from tensorve.model import Factor
 from tensorve.model.rows import ROW_TOLERANCE, proportions, row_sums, sound_tables
-from tensorve.text import quote
+from tensorve.text import quote, some
 
 # Holds a name that is not a NET identifier. Other programs skip it and show the label.
 _FULL_NAME = "tensorve_name"
@@ -47,10 +48,12 @@ _KEYWORDS = frozenset(
 )
 _FORBIDDEN = re.compile(rf'\A\Z|["\\{export.CONTROL}]')
 
+HOLDS = ("diagrams",)
+
 Attributes = dict[str, re.Match[str]]
 
 
-def read(path: FilePath, encoding: str | None) -> BayesianNetwork:
+def read(path: FilePath, encoding: str | None) -> Any:
     source = net_agrum.with_quoted_labels(Source.load(path, encoding))
     if "%" in source.text:
         source = Source(source.path, _COMMENT.sub(r"\1", source.text))
@@ -62,8 +65,9 @@ class _Reader(Cursor):
         super().__init__(source)
         self.assembly = Assembly(source.error)
         self.names: dict[str, str] = {}
+        self.utilities: set[str] = set()
 
-    def model(self) -> BayesianNetwork:
+    def model(self) -> Any:
         potentials = []
         in_class = self.take(_CLASS) is not None
         while not (self.take(_CLOSE) if in_class else self.at_end()):
@@ -83,6 +87,8 @@ class _Reader(Cursor):
             raise self.expected("at least one 'node NAME {'")
         lists = NameLists(self.names, self.source.error)
         tables = dict(self._potential(header, attributes, lists) for header, attributes in potentials)
+        for name in sorted(self.utilities - tables.keys()):
+            raise self.source.error(self.position, f"the utility {name!r} has no table. Add a 'potential' for it.")
         factors = self.assembly.factors
         sound = sound_tables((factor.values for factor in factors.values()), conditional=True)
         for child in [child for child, factor in factors.items() if id(factor.values) not in sound]:
@@ -105,15 +111,20 @@ class _Reader(Cursor):
     def _node(self, header: re.Match[str]) -> None:
         place, identifier = start_of(header), header[3].strip()
         kind = "continuous" if (header[1] or "").lower() == "continuous" else header[2].lower()
-        if kind != "node":
+        if kind in ("continuous", "function"):
             raise self.assembly.refuse(place, identifier, f"a {kind} node")
         attributes = self._attributes("states", "state_values", "subtype", _FULL_NAME)
         if identifier in self.names:
             raise self.source.error(place, f"the node {identifier!r} is declared twice. Rename one of the two.")
         name = self.names[identifier] = "".join(_items(attributes.get(_FULL_NAME))) or identifier
+        if kind == "utility":
+            self.utilities.add(name)
+            return
         self.assembly.declare(place, name, _labels(attributes))
+        if kind == "decision":
+            self.assembly.add_decision(place, name, ())
 
-    def _potential(self, header: re.Match[str], attributes: Attributes, lists: NameLists) -> tuple[str, re.Match[str]]:
+    def _potential(self, header: re.Match[str], attributes: Attributes, lists: NameLists) -> tuple[str, Any]:
         """Adds a table as it is written. Returns its child and its `data`."""
         place = start_of(header)
         children, parents = (lists.split(place, part) for part in (header[1], header[2] or ""))
@@ -121,21 +132,31 @@ class _Reader(Cursor):
             raise self.source.error(place, f"expected one child before any '|', found {quote(header[1].strip())}.")
         scope = [self.names.get(identifier, identifier) for identifier in (*parents, *children)]
         data, expressions = attributes.get("data"), attributes.get("model_data")
+        if scope[-1] in self.assembly.decisions:
+            # Its numbers are a policy to start from.
+            self.assembly.add_decision(place, scope[-1], scope[:-1])
+            return scope[-1], None
         if data:
             if data[2].count("(") != data[2].count(")"):
                 raise self.source.error(start_of(data), f"the brackets in the table of {scope[-1]!r} do not pair up.")
             text = data[2].replace("(", " ").replace(")", " ")
-            self.assembly.add_flat(place, scope, text, lambda offset: data.start(2) + offset)
+            if scope[-1] in self.utilities:
+                self.assembly.add_utility(place, scope[-1], scope[:-1], text, lambda offset: data.start(2) + offset)
+            else:
+                self.assembly.add_flat(place, scope, text, lambda offset: data.start(2) + offset)
         if expressions and _TERM.search(expressions[2]) and (not data or self._is_unfilled(scope[-1])):
             raise self.source.error(
                 place, f"{scope[-1]!r} is given only by expressions. Have Hugin generate its table, and save again."
             )
         if not data:
-            raise self.source.error(place, f"{scope[-1]!r} has no probabilities. Add 'data = ( ... );' to this block.")
+            kind = "utilities" if scope[-1] in self.utilities else "probabilities"
+            raise self.source.error(place, f"{scope[-1]!r} has no {kind}. Add 'data = ( ... );' to this block.")
         return scope[-1], data
 
     def _is_unfilled(self, child: str) -> bool:
-        """Hugin starts each table with ones, which say nothing of the expressions beside them."""
+        """Hugin starts each table with ones, or a utility with zeros, which say nothing of the expressions."""
+        if child in self.utilities:
+            return not self.assembly.utilities[child].values.any()
         table = self.assembly.factors[child].values
         return table.shape[-1] > 1 and bool((table == 1).all())
 
@@ -181,38 +202,49 @@ def _labels(attributes: Attributes) -> list[str]:
     return values if len(values) == len(labels) or not labels else list(map(str, range(len(labels))))
 
 
-def write(model: Model) -> Iterator[str]:
-    factors = export.conditionals(model, "NET")
+def write(model: Any) -> Iterator[str]:
+    network, decisions = export.network_of(model), getattr(model, "decisions", {})
+    factors = export.conditionals(network, "NET")
+    utilities = {factor.name: factor for factor in getattr(model, "utilities", ())}
     rule = "its text is not empty, and has no double quote, backslash or control character"
-    export.check_text(model, "NET", _FORBIDDEN, rule, "write .xmlbif")
-    identifiers = _identifiers(model.variables)
+    export.check_text(
+        {**network.states, **dict.fromkeys(utilities, ())}, "NET", _FORBIDDEN, rule, "write .xmlbif or .xdsl"
+    )
+    identifiers = export.identifiers([*model.variables, *utilities], "n", _is_identifier)
     yield "net\n{\n}\n"
-    for name, labels in model.states.items():
-        states = " ".join(f'"{label}"' for label in labels)
-        naming = "" if identifiers[name] == name else f'  label = "{name}";\n  {_FULL_NAME} = "{name}";\n'
-        yield f"node {identifiers[name]}\n{{\n{naming}  states = ({states});\n}}\n"
+    for name, own in identifiers.items():
+        kind = "utility" if name in utilities else "decision" if name in decisions else "node"
+        naming = "" if own == name else f'  label = "{name}";\n  {_FULL_NAME} = "{name}";\n'
+        labels = " ".join(f'"{label}"' for label in model.states.get(name, ()))
+        yield f"{kind} {own}\n{{\n{naming}" + f"  states = ({labels});\n" * bool(labels) + "}\n"
+
+    def potential(child: str, parents: Sequence[str], values: Any) -> Iterator[str]:
+        names = [identifiers[child], *"|" * bool(parents), *(identifiers[name] for name in parents)]
+        yield f"potential ({' '.join(names)})\n{{\n"
+        yield from () if values is None else _data(values)
+        yield "}\n"
+
     for factor in factors:
-        *parents, child = (identifiers[name] for name in factor.variables)
-        yield f"potential ({' '.join([child, '|', *parents]) if parents else child})\n{{\n  data ="
-        # A bracket spans the rows of each tail of the parents.
-        spans = [math.prod(factor.shape[axis:-1]) for axis in range(len(parents) + 1)]
-        opened = len(spans)
-        for number, row in enumerate(export.rows(factor.values), 1):
-            closed = sum(number % span == 0 for span in spans)
-            indent = " " if number == 1 else "\n" + " " * (9 + len(spans) - opened)
-            yield f"{indent}{'(' * opened}{row}{')' * closed}"
-            opened = closed
-        yield ";\n}\n"
+        *parents, child = factor.variables
+        yield from potential(child, decisions.get(child, parents), None if child in decisions else factor.values)
+    for name, factor in utilities.items():
+        yield from potential(name, factor.variables, factor.values * model.weights[name])
+    if weighted := [name for name in utilities if model.weights[name] != 1]:
+        warn(f"NET has no weights, so that of {some(weighted)} is multiplied into its table.")
 
 
-def _identifiers(names: tuple[str, ...]) -> dict[str, str]:
-    """A distinct NET identifier for each name: the name itself wherever that is one."""
-    identifiers = {name: name for name in names if _IDENTIFIER.fullmatch(name) and name.lower() not in _KEYWORDS}
-    taken = set(identifiers)
-    for position, name in enumerate(names):
-        if name not in identifiers:
-            identifier = f"n{position}_{re.sub(r'[^A-Za-z0-9]+', '_', name)}"
-            while identifier in taken:
-                identifier += "_"
-            identifiers[name] = identifier
-    return identifiers
+def _data(values: Any) -> Iterator[str]:
+    yield "  data ="
+    # A bracket spans the rows of each tail of the parents.
+    spans = [math.prod(values.shape[axis:-1]) for axis in range(max(1, values.ndim))]
+    opened = len(spans)
+    for number, row in enumerate(export.rows(values), 1):
+        closed = sum(number % span == 0 for span in spans)
+        indent = " " if number == 1 else "\n" + " " * (9 + len(spans) - opened)
+        yield f"{indent}{'(' * opened}{row}{')' * closed}"
+        opened = closed
+    yield ";\n"
+
+
+def _is_identifier(name: str) -> bool:
+    return bool(_IDENTIFIER.fullmatch(name)) and name.lower() not in _KEYWORDS

@@ -69,7 +69,7 @@ def _word(document: Document, element: Element) -> str:
 def write(model: Model) -> Iterator[str]:
     factors = export.conditionals(model, "XMLBIF")
     rule = "its text is not empty, and has no space at either end and no control character"
-    export.check_text(model, "XMLBIF", _FORBIDDEN, rule, "write .uai, which keeps positions only")
+    export.check_text(model.states, "XMLBIF", _FORBIDDEN, rule, "write .uai, which keeps positions only")
     if 3 + sum(model.sizes) + sum(4 + len(factor.variables) for factor in factors) > MAX_ELEMENTS:
         raise export.Unwritable(f"the model is past the limit of {MAX_ELEMENTS:,} XML elements. Write .net.")
     yield '<?xml version="1.0" encoding="UTF-8"?>\n<BIF VERSION="0.3">\n<NETWORK>\n<NAME>unknown</NAME>\n'

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 
 import numpy as np
 
-from tensorve.inference.lowering import Options, needed_factors
+from tensorve.inference.lowering import Options
 from tensorve.learning.cases import Cases, Rows, joined
 from tensorve.learning.expectation import Expectation
 
@@ -31,7 +31,7 @@ class Counter:
             self.observed |= rows.codes.max(axis=0) >= 0
             gappy |= rows.codes.min(axis=0) < 0
             self.weight += float(rows.weights.sum())
-        self.relevant = needed_factors(model, np.flatnonzero(self.observed).tolist())
+        self.relevant = model.needed_factors(np.flatnonzero(self.observed).tolist())
         self._open = [position for position in self.relevant if gappy[list(model.scopes[position])].any()]
         self._closed = sorted(set(self.relevant).difference(self._open))
         self._gappy = sorted({v for position in self._open for v in model.scopes[position] if gappy[v]})

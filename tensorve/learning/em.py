@@ -4,20 +4,23 @@ import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from contract import OptionError, Progress, whole_number
 from tensorve.errors import ModelError
-from tensorve.inference.lowering import Options, check_model
+from tensorve.inference.lowering import Options
+from tensorve.io.adapters import from_pgmpy
 from tensorve.learning.cases import read_cases
 from tensorve.learning.conflicts import LiftedZerosWarning, RuledOutError
 from tensorve.learning.counts import Counter, Tables, weighted_sum
-from tensorve.learning.parameters import free_rows, learned_tables, pseudo_counts, with_tables
-from tensorve.learning.start import unstuck, without_symmetry, without_zeros
-from tensorve.model import BayesianNetwork, DynamicNetwork, Model
+from tensorve.learning.parameters import experienced, free_rows, learned_tables, pseudo_counts, with_tables
+from tensorve.learning.start import hidden_tables, scattered, unstuck, without_symmetry, without_zeros
+from tensorve.learning.structure import flat_network, is_structure, restarts_for_edges, skeleton
+from tensorve.model import BayesianNetwork, DynamicNetwork
+from tensorve.model.networks import check_model
 from tensorve.text import plural
 
 
@@ -49,18 +52,21 @@ class Fit:
 
 
 def fit(
-    model: Model | DynamicNetwork,
+    model: Any,
     data: Any,
     *,
+    states: Mapping[str, Any] | None = None,
     by: str | None = None,
     lengths: ArrayLike | None = None,
     weights: ArrayLike | str | None = None,
     prior: float | Mapping[str, Any] = 0.0,
+    experience: float | Mapping[str, float] | None = None,
     fixed: str | Iterable[str] = (),
     ignore: str | Iterable[str] = (),
     real_gaps: bool = False,
     max_iterations: int = 100,
     tolerance: float = 1e-6,
+    restarts: int | None = None,
     seed: int = 0,
     keep_zeros: bool = False,
     impossible: Literal["raise", "skip"] = "raise",
@@ -77,24 +83,38 @@ def fit(
     strengths and leak are learned.
 
     Args:
+        model: A network; or a list of edges (parent, child), or a graph of networkx or pgmpy that has no tables. Those
+            start flat, and each variable has the states that its column shows.
         data: A data frame of labels, or integer codes (rows, len(model.variables)). Any cell may be missing, and a
             variable that no row shows is hidden. For a `DynamicNetwork` that is one sequence, with a row for each step;
             or pass a list of such sequences, or codes (sequences, steps, variables). What is said of rows below
             then holds of sequences.
+        states: With edges: for some variables their labels, or their number of states. A hidden one needs this.
         by: The column of one frame that says which sequence each step belongs to.
         lengths: Of the sequences in an array of codes, or of those that follow each other in one table.
         weights: How often each row counts: an array, or the name of a column.
         prior: The pseudo-count added to every entry, or a dict from a table's name to a number or an array of them.
+        experience: How many cases each row of the model's own tables counts as, or a dict of that by table. The data
+            then refines the tables, and their zeros are kept.
         fixed: The names of tables to leave as they are. A noisy factor's name stands for all its small tables.
         ignore, real_gaps: As for `score`.
         tolerance: Stop when an iteration gains less than this per row, in log-likelihood plus log prior.
-        seed: For the noise that separates states of a hidden variable which start alike.
+        restarts: How many more fits start from random tables around the hidden variables. The best one is kept. By
+            default there are none, or 7 with edges.
+        seed: For those, and for the noise that separates states of a hidden variable which start alike.
         keep_zeros: Hold the zeros of the model's tables against the prior and the data.
         impossible: What to do with rows that fixed tables or kept zeros rule out: "raise" an
             `ImpossibleEvidenceError`, or "skip" them and list them in the result.
         progress: Show a bar during a long fit, on a terminal.
         memory_limit, max_operations, threads: As for `marginals`.
     """
+    if is_structure(model):
+        model, restarts = flat_network(skeleton(model), [data], states), restarts_for_edges(restarts, experience)
+    elif states is not None:
+        raise OptionError("`states` goes with a list of edges. A model has its own.")
+    elif hasattr(model, "cpds"):
+        model = from_pgmpy(model)
+    restarts, keep_zeros = whole_number("restarts", restarts or 0), keep_zeros or experience is not None
     network = model if isinstance(model, DynamicNetwork) else None
     model = network.unroll(2 * network.lag + 1) if network else model
     check_model(model)
@@ -108,6 +128,7 @@ def fit(
     own = learned_tables(model, fixed)
     free = free_rows(model, own)
     pseudo = pseudo_counts(model, own, prior)
+    worth = {} if experience is None else experienced(model, own, experience)
     options = Options(memory_limit, max_operations, threads)
     cases: Any
     count: Any
@@ -122,10 +143,11 @@ def fit(
     else:
         cases, count = read_cases(model, data, weights, ignore, real_gaps), Counter
 
-    with Progress("Fitting", max_iterations + 1, enabled=progress) as bar:
+    with Progress("Fitting", (max_iterations + 1) * (restarts + 1), enabled=progress) as bar:
         counter = count(cases, own, options)
         tables = own if keep_zeros else unstuck(model, own, free)
-        tables = without_symmetry(cases.model, tables, counter.observed, counter.relevant, np.random.default_rng(seed))
+        random = np.random.default_rng(seed)
+        tables = without_symmetry(cases.model, tables, counter.observed, counter.relevant, random)
         counts, likelihood = counter(tables, bar.advance)
         if likelihood == -np.inf:
             widest = tables if keep_zeros else without_zeros(tables, free)
@@ -143,19 +165,35 @@ def fit(
         reached = {cases.model.factors[position].name for position in counter.relevant}
         for name, table in own.items():
             allowed = free[name] & (table > 0) if keep_zeros else free[name]
-            pseudo[name] = pseudo[name] * allowed * (name in reached or pseudo[name].ndim > 0)
+            pseudo[name] = (pseudo[name] * (name in reached or pseudo[name].ndim > 0) + worth.get(name, 0)) * allowed
 
-        history: list[float] = []
-        objective, converged = likelihood + _log_prior(pseudo, tables), False
-        while not converged and len(history) < max_iterations:
-            used = counts
-            tables = {name: _maximised(used[name] + pseudo[name], own[name]) for name in own}
-            counts, likelihood = counter(tables, bar.advance)
-            history.append(likelihood)
-            previous, objective = objective, likelihood + _log_prior(pseudo, tables)
-            converged = not counter.inferred or abs(objective - previous) < tolerance * counter.weight
-            bar.advance(0, f"Iteration {len(history)}, log-likelihood {likelihood:.8g}")
-    return Fit(with_tables(network or model, tables), np.array(history), converged, used, cases.skipped)
+        def climb(tables: Tables, counts: Tables, likelihood: float) -> _Summit:
+            history: list[float] = []
+            objective, converged = likelihood + _log_prior(pseudo, tables), False
+            while not converged and len(history) < max_iterations:
+                used = counts
+                tables = {name: _maximised(used[name] + pseudo[name], own[name]) for name in own}
+                counts, likelihood = counter(tables, bar.advance)
+                history.append(likelihood)
+                previous, objective = objective, likelihood + _log_prior(pseudo, tables)
+                converged = not counter.inferred or abs(objective - previous) < tolerance * counter.weight
+                bar.advance(0, f"Iteration {len(history)}, log-likelihood {likelihood:.8g}")
+            return _Summit(objective, tables, np.array(history), converged, used)
+
+        best = climb(tables, counts, likelihood)
+        hidden = hidden_tables(cases.model, counter.observed, counter.relevant) & own.keys()
+        for _ in range(restarts if hidden else 0):
+            start = scattered(tables, hidden, free, random)
+            best = max(best, climb(start, *counter(start, bar.advance)), key=lambda summit: summit.objective)
+    return Fit(with_tables(network or model, best.tables), best.history, best.converged, best.counts, cases.skipped)
+
+
+class _Summit(NamedTuple):
+    objective: float
+    tables: Tables
+    history: np.ndarray
+    converged: bool
+    counts: Tables
 
 
 def _maximised(counts: np.ndarray, fallback: np.ndarray) -> np.ndarray:

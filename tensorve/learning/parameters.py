@@ -1,13 +1,14 @@
 """The tables that a fit may change, their priors, and the model that has the new ones."""
 
 from collections.abc import Iterable, Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from tensorve.errors import ModelError, suggest
+from tensorve.errors import ModelError, OptionError, suggest
 from tensorve.learning.counts import Tables
-from tensorve.model import BayesianNetwork, DynamicNetwork, Model
+from tensorve.model import DynamicNetwork, Model
 from tensorve.model.arrays import freeze, real_array
 from tensorve.model.labelled import by_shared_labels, is_labelled, table_rank
 
@@ -35,12 +36,25 @@ def pseudo_counts(model: Model, tables: Tables, prior: Any) -> Tables:
     return pseudo
 
 
+def experienced(model: Model, tables: Tables, experience: Any) -> Tables:
+    """The pseudo-counts by which each row of a table counts as so many cases."""
+    pairs = [(experience, list(tables))]
+    if isinstance(experience, Mapping):
+        pairs = [(experience[key], names) for key, names in _named_tables(model, experience, "experience")]
+    for cases, _ in pairs:
+        if not isinstance(cases, Real) or not 0 <= float(cases) < np.inf:
+            raise OptionError(
+                f"experience must be a finite number of cases, or a dict of those by table, not {cases!r}."
+            )
+    return {name: cases * tables[name] for cases, names in pairs for name in names if name in tables}
+
+
 def with_tables(model: Model | DynamicNetwork, tables: Tables) -> Any:
     frozen = {name: freeze(table, f"the table {name!r}") for name, table in tables.items()}
     if isinstance(model, DynamicNetwork):
         later = [factor.with_parameters(frozen) for factor in model.transition]
         return DynamicNetwork(with_tables(model.first, frozen), later, model.shared)
-    return BayesianNetwork(model.states, (factor.with_parameters(frozen) for factor in model.factors))
+    return model.rebuilt(model.states, (factor.with_parameters(frozen) for factor in model.factors))
 
 
 def _named_tables(model: Model, names: Iterable[str], argument: str) -> list[tuple[str, list[str]]]:

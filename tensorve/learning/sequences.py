@@ -12,7 +12,7 @@ from tensorve.cases.columns import column_names, is_frame, read_column
 from tensorve.cases.encoding import encode
 from tensorve.cases.matching import match_columns, named_columns
 from tensorve.errors import EvidenceError, ImpossibleEvidenceError, suggest
-from tensorve.inference.lowering import Given, Options, Question, needed_factors
+from tensorve.inference.lowering import Given, Options, Question
 from tensorve.inference.sequences.lowering import SequenceLowering
 from tensorve.learning.cases import CHUNK_CELLS, checked_weights, read_cases
 from tensorve.learning.counts import Tables, weighted_sum
@@ -180,7 +180,7 @@ class SequenceCounter:
         )
         names = {name for v in np.flatnonzero(shown) for name in _copies(network, network.variables[v])}
         self.observed = np.array([name in names for name in model.variables])
-        self.relevant = needed_factors(model, np.flatnonzero(self.observed).tolist())
+        self.relevant = model.needed_factors(np.flatnonzero(self.observed).tolist())
         reached = {model.factors[position].name for position in self.relevant}
         shapes = {name: network.tables[name].shape for name in learned if name in reached}
         given = tuple(sorted(Given(False, 0, prod(shape), True, (name,), shape) for name, shape in shapes.items()))

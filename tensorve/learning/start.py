@@ -1,6 +1,6 @@
 """The kinds of start that EM can never leave, and the way out of each."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import numpy as np
 
@@ -26,9 +26,24 @@ def without_symmetry(
                 uses.setdefault(parent, set()).add((str(model.factors[position].name), axis))
     # The copies of a template's variable have the same uses, and are looked at once.
     symmetric = [own for own in set(map(frozenset, uses.values())) if _has_twins(model, own)]
-    scattered = {name for own in symmetric for name, _ in own}
+    alike = {name for own in symmetric for name, _ in own}
     return {
-        name: _normalised(table * rng.gamma(2.0, size=table.shape)) if name in scattered else table
+        name: _normalised(table * rng.gamma(2.0, size=table.shape)) if name in alike else table
+        for name, table in tables.items()
+    }
+
+
+def hidden_tables(model: Model, observed: np.ndarray, relevant: Iterable[int]) -> set[str]:
+    """The names of those that bear on the data, and have a variable that no row shows."""
+    return {str(model.factors[at].name) for at in relevant if not observed[list(model.scopes[at])].all()}
+
+
+def scattered(tables: Tables, names: Collection[str], free: Tables, rng: np.random.Generator) -> Tables:
+    """With random rows in the named tables, wherever they are `free`. Zeros stay zeros."""
+    return {
+        name: np.where(free[name], _normalised((table > 0) * rng.gamma(1.0, size=table.shape)), table)
+        if name in names
+        else table
         for name, table in tables.items()
     }
 

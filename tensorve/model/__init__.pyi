@@ -1,3 +1,4 @@
+from .diagram import InfluenceDiagram as InfluenceDiagram
 from .dynamic import DynamicNetwork as DynamicNetwork
 from .examples import EXAMPLES as EXAMPLES, example as example
 from .factor import Factor as Factor
@@ -12,4 +13,5 @@ from .logic import (
 from .networks import BayesianNetwork as BayesianNetwork, MarkovNetwork as MarkovNetwork, Model as Model
 from .noisy import noisy_max as noisy_max, noisy_or as noisy_or
 from .noisy_table import NoisyMax as NoisyMax
+from .table import Table as Table
 from .templates import chain as chain, copies as copies, plate as plate, unroll as unroll

@@ -10,8 +10,8 @@ import numpy as np
 
 from tensorve.errors import ModelError, suggest
 from tensorve.model.copying import add_copies, check_count, copy_name, kind_of, known_names, renamed
-from tensorve.model.factor import Factor
-from tensorve.model.networks import BayesianNetwork, MarkovNetwork, Model, factor_tuple
+from tensorve.model.factor import Factor, factor_tuple
+from tensorve.model.networks import BayesianNetwork, MarkovNetwork, Model
 from tensorve.text import plural
 
 MAX_LAG = 1000

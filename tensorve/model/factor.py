@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
 from math import prod
 from numbers import Real
@@ -99,6 +100,12 @@ class Factor(Presentable):
 
     def renamed(self, variables: Iterable[str], name: str | None) -> Factor:
         return Factor(variables, self.values, name)
+
+    def called(self, name: str | None) -> Factor:
+        """Under another name. Unlike `renamed`, it keeps its labels for a model to read."""
+        twin = copy(self)
+        object.__setattr__(twin, "name", name)
+        return twin
 
     @property
     def parameters(self) -> dict[str, np.ndarray]:
@@ -288,6 +295,17 @@ class Factor(Presentable):
     def __repr__(self) -> str:
         name = "" if self.name is None else f", name={self.name!r}"
         return f"Factor({self.variables}, shape={self.shape}{name})"
+
+
+def factor_tuple(factors: Iterable[Factor]) -> tuple[Factor, ...]:
+    """The factors of an argument that should hold nothing else."""
+    if not isinstance(factors, Iterable):
+        raise ModelError(f"Expected a list of factors, not {type(factors).__name__}. Put a single factor in a list.")
+    given = tuple(factors)
+    for position, factor in enumerate(given):
+        if not isinstance(factor, Factor):
+            raise ModelError(f"Factor {position} is of type {type(factor).__name__}. Use Factor(variables, values).")
+    return given
 
 
 def check_can_be_written_out(factor: Factor) -> None:

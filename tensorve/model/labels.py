@@ -70,7 +70,7 @@ class Labels:
         code = self.match(value)
         if code != UNKNOWN or not isinstance(value, str):
             return code
-        is_gap = value in _SURE_GAPS or (_fold(value) in _GAPS and _fold(value) not in self._by_fold)
+        is_gap = value in _SURE_GAPS or (folded(value) in _GAPS and folded(value) not in self._by_fold)
         return MISSING if is_gap else UNKNOWN
 
     def cell(self, value: object) -> int:
@@ -85,7 +85,7 @@ class Labels:
         for text in texts:
             if (code := self.finding(text)) != UNKNOWN:
                 return code
-        alike = {code for text in texts for code in self._by_fold.get(_fold(text), ())}
+        alike = {code for text in texts for code in self._by_fold.get(folded(text), ())}
         return alike.pop() if len(alike) == 1 else UNKNOWN
 
     def code(self, value: object, advice: str = "") -> int:
@@ -145,7 +145,7 @@ class Labels:
 
     @cached_property
     def _by_fold(self) -> dict[str, list[int]]:
-        return self._grouped(lambda label: [_fold(label)])
+        return self._grouped(lambda label: [folded(label)])
 
     def _grouped(self, keys: Callable[[str], Iterable[Any]]) -> dict[Any, list[int]]:
         groups: dict[Any, list[int]] = {}
@@ -195,7 +195,8 @@ def read_numbers(text: str) -> list[Decimal]:
     return numbers
 
 
-def _fold(label: str) -> str:
+def folded(label: str) -> str:
+    """Without its letter case and odd spaces."""
     return normalize("NFKC", " ".join(label.split())).casefold()
 
 

@@ -52,6 +52,19 @@ def _gate(on: Mapping[str, Any], at_least: int, labels: AllLabels) -> Machine:
     return explore("gate", inputs, [2] * len(inputs), 0, step, finish, has_output=True, is_symmetric=True)
 
 
+def gate_arguments(factor: Factor) -> tuple[int, list[list[int]]] | None:
+    """For a gate in a model, `at_least`, and for each variable whether each of its states is on."""
+    if not isinstance(factor, Machine) or factor.kind != "gate" or factor.outputs is None:
+        return None
+    # Entry k follows the inputs of which the first k are on.
+    counts = np.arange(len(factor.moves) + 1)
+    states = np.zeros_like(counts)
+    for i, moves in enumerate(factor.moves):
+        states = moves[states, (i < counts).astype(int)]
+    flags = [symbols.tolist() for symbols in (*factor.symbols, factor.outputs[states[-1]].astype(int))]
+    return int((states == states[-1]).argmax()), flags
+
+
 def count(variables: Iterable[str], allowed: int | Iterable[int], on: Any = None, *, name: str | None = None) -> Factor:
     """A factor of a Markov network that is 1 where the number of variables that are on is allowed, and otherwise 0.
 

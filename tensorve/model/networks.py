@@ -12,9 +12,11 @@ import numpy as np
 from contract import cached
 from tensorve.errors import EvidenceError, ModelError, suggest
 from tensorve.model.arrays import freeze
-from tensorve.model.factor import Factor
+from tensorve.model.editing import Editable, with_origin
+from tensorve.model.factor import Factor, factor_tuple
 from tensorve.model.labels import Labels, state_labels
 from tensorve.model.rows import ROW_TOLERANCE, normalised, row_sums, sound_tables
+from tensorve.model.structure import Structured, children_of, reached
 from tensorve.presentation import Presentable
 from tensorve.text import plural
 
@@ -23,7 +25,7 @@ _LARGE_CELLS = 1024
 """A smaller table is as good written out."""
 
 
-class Model(Presentable):
+class Model(Editable, Structured, Presentable):
     """What the two kinds of network have in common. A model is immutable, and equal only to itself.
 
     Attributes:
@@ -66,7 +68,7 @@ class Model(Presentable):
             sizes=tuple(map(len, labels.values())),
         )
         given = factor_tuple(factors)
-        vars(self).update(scopes=tuple(self._scope(position, factor) for position, factor in enumerate(given)))
+        vars(self).update(scopes=tuple(self.scope_of(position, factor) for position, factor in enumerate(given)))
         self._check_structure()
         named = self._tie([factor.ordered(self.states) for factor in given])
         tables = {name: table for factor in named for name, table in factor.parameters.items()}
@@ -163,7 +165,8 @@ class Model(Presentable):
         strings = "" if isinstance(name, str) else " Names are strings."
         raise EvidenceError(f"The model has no variable {name!r}.{strings} {suggest(name, self.variables)}")
 
-    def _scope(self, position: int, factor: Factor) -> tuple[int, ...]:
+    def scope_of(self, position: int, factor: Factor) -> tuple[int, ...]:
+        """Raises an error, at `position`, if the factor does not fit the states."""
         try:
             scope = tuple([self.index[name] for name in factor.variables])
         except KeyError as error:
@@ -252,14 +255,16 @@ class Model(Presentable):
         return ", ".join(f"{name}={self.states[name][code]}" for name, code in zip(variables, index, strict=True))
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
-        raise AttributeError(f"A {type(self).__name__} is immutable. Build a new one from its states and factors.")
+        raise AttributeError(
+            f"A {type(self).__name__} is immutable. Its methods replace, add and remove give new ones."
+        )
 
     def __delattr__(self, name: str) -> NoReturn:
         self.__setattr__(name, None)
 
     def __reduce__(self) -> tuple[Any, ...]:
         scopes = [f if f.decomposes else (f.variables, f.name) for f in self.factors]
-        return _restore, (type(self), dict(self.states), scopes, dict(self.tables))
+        return _restore, (type(self), dict(self.states), scopes, dict(self.tables), dict(self.origin))
 
     def __repr__(self) -> str:
         names = ", ".join(self.variables[:8]) + (", ..." if len(self.variables) > 8 else "")
@@ -291,6 +296,7 @@ class BayesianNetwork(Model):
 
     Attributes:
         parents: Each variable's parents, in the order of its table's axes.
+        children: Each variable's children, in declared order.
         topological_order: Variable positions, parents before children and otherwise as declared.
         cpt_positions: For each variable position, the position in `factors` of its table.
     """
@@ -298,25 +304,41 @@ class BayesianNetwork(Model):
     parents: Mapping[str, tuple[str, ...]]
     topological_order: tuple[int, ...]
     cpt_positions: tuple[int, ...]
+    _families: Sequence[Sequence[int]]
 
     def _check_structure(self) -> None:
         cpts = self._find_cpts()
         parents = [self.scopes[position][:-1] for position in cpts]
-        order = _topological_order(parents)
-        if len(order) < len(parents):
-            cycle = _find_cycle(parents, set(order))
-            names = [self.variables[variable] for variable in cycle]
-            shown = names if len(names) <= 20 else [*names[:10], f"({len(names) - 15} more)", *names[-5:]]
-            raise FactorError.at(
+        order = acyclic_order(
+            self.variables,
+            parents,
+            lambda cycle, shown: FactorError.at(
                 max(cpts[variable] for variable in cycle),
-                f"The network has a cycle: {' -> '.join(shown)}. Remove one of these arcs; note that a factor's last "
-                "variable is its child.",
-            )
+                f"The network has a cycle: {shown}. Remove one of these arcs; note that a factor's last variable is "
+                "its child.",
+            ),
+        )
         named = {
             name: tuple([self.variables[parent] for parent in positions])
             for name, positions in zip(self.variables, parents, strict=True)
         }
-        vars(self).update(parents=MappingProxyType(named), topological_order=order, cpt_positions=cpts)
+        vars(self).update(
+            parents=MappingProxyType(named), topological_order=order, cpt_positions=cpts, _families=parents
+        )
+
+    @cached_property
+    def children(self) -> Mapping[str, tuple[str, ...]]:
+        return MappingProxyType(children_of(self.parents))
+
+    def ancestors(self, variables: Iterable[int]) -> set[int]:
+        """The positions of these variables and of all that lie above them."""
+        seen = set(variables)
+        return seen if len(seen) == len(self.variables) else reached(seen, self._families.__getitem__)
+
+    def needed_factors(self, variables: Iterable[int]) -> tuple[int, ...]:
+        """The table of any variable that is not their ancestor sums to one. Ancestors of the evidence are always kept,
+        however far from the targets, so pruning cannot hide that it is impossible."""
+        return tuple(sorted([self.cpt_positions[variable] for variable in self.ancestors(variables)]))
 
     def _find_cpts(self) -> tuple[int, ...]:
         cpts: dict[int, int] = {}
@@ -370,23 +392,23 @@ class FactorError(ModelError):
         return error
 
 
-def refuse_dynamic(model: Any) -> None:
+def check_model(model: Any) -> None:
+    if isinstance(model, Model):
+        return
     if hasattr(type(model), "unroll"):
         raise ModelError(
             "A DynamicNetwork has no length, and this needs one. Pass model.unroll(n). tv.compile and tv.fit take it "
             "as it is."
         )
-
-
-def factor_tuple(factors: Iterable[Factor]) -> tuple[Factor, ...]:
-    """The factors of an argument that should hold nothing else."""
-    if not isinstance(factors, Iterable):
-        raise ModelError(f"Expected a list of factors, not {type(factors).__name__}. Put a single factor in a list.")
-    given = tuple(factors)
-    for position, factor in enumerate(given):
-        if not isinstance(factor, Factor):
-            raise ModelError(f"Factor {position} is of type {type(factor).__name__}. Use Factor(variables, values).")
-    return given
+    if hasattr(model, "utilities"):
+        raise ModelError(
+            "An InfluenceDiagram has probabilities only once its decisions are made. Pass tv.decide(diagram).network, "
+            "which follows the best policies, or diagram.network, which decides at random."
+        )
+    raise ModelError(
+        f"Expected a model, not {type(model).__name__}. Get one from tv.read or tv.example, or from another library's "
+        "with tv.from_pgmpy or tv.from_pyagrum."
+    )
 
 
 def _declare(states: States) -> tuple[dict[str, tuple[str, ...]], dict[str, Mapping[str, int]]]:
@@ -409,8 +431,10 @@ def _declare(states: States) -> tuple[dict[str, tuple[str, ...]], dict[str, Mapp
     return labels, codes
 
 
-def _topological_order(parents: Sequence[Sequence[int]]) -> tuple[int, ...]:
-    """Leaves out the variables that lie on a cycle or below one."""
+def acyclic_order(
+    names: Sequence[str], parents: Sequence[Sequence[int]], error: Callable[[list[int], str], Exception]
+) -> tuple[int, ...]:
+    """Parents before children, and otherwise by position. `error` is given a cycle, and the same as text."""
     children: list[list[int]] = [[] for _ in parents]
     for child, own in enumerate(parents):
         for parent in own:
@@ -424,6 +448,11 @@ def _topological_order(parents: Sequence[Sequence[int]]) -> tuple[int, ...]:
             waiting[child] -= 1
             if not waiting[child]:
                 heapq.heappush(ready, child)
+    if len(order) < len(parents):
+        cycle = _find_cycle(parents, set(order))
+        path = [names[variable] for variable in cycle]
+        shown = path if len(path) <= 20 else [*path[:10], f"({len(path) - 15} more)", *path[-5:]]
+        raise error(cycle, " -> ".join(shown))
     return tuple(order)
 
 
@@ -442,6 +471,7 @@ def _same(first: np.ndarray, second: np.ndarray) -> bool:
     return first is second or np.array_equal(first, second)
 
 
-def _restore(kind: type[Model], states: States, scopes: list[Any], tables: dict[str, np.ndarray]) -> Model:
+def _restore(kind: type[Model], states: States, scopes: list[Any], tables: dict[str, Any], origin: Any = ()) -> Model:
     shared = {name: freeze(table, name) for name, table in tables.items()}
-    return kind(states, [f if isinstance(f, Factor) else Factor(f[0], shared[f[1]], f[1]) for f in scopes])
+    factors = [f if isinstance(f, Factor) else Factor(f[0], shared[f[1]], f[1]) for f in scopes]
+    return with_origin(kind(states, factors), origin)

@@ -8,7 +8,7 @@ import numpy as np
 
 from tensorve.errors import ModelError
 from tensorve.model.arrays import freeze
-from tensorve.model.factor import States
+from tensorve.model.factor import Factor, States
 from tensorve.model.labelled import Axis, ordered_table, read_table
 from tensorve.model.noisy_table import NoisyMax, check_effects, noisy_scope
 from tensorve.model.polarity import code_of, on_by_variable, runs_upward, states_on
@@ -93,6 +93,11 @@ def noisy_max(
     is_labelled = off not in (None, *_ENDS) or any(isinstance(a, tuple) for _, axes in tables.values() for a in axes)
     as_given = _assembled(scope, {own: table for own, (table, _) in tables.items()}, off == "last", name)
     return as_given.awaiting(partial(_max_in_model, scope, tables, off, name), is_labelled)
+
+
+def effects_of(factor: Factor) -> tuple[tuple[np.ndarray, ...], np.ndarray, str] | None:
+    """For a noisy table, the `effects`, `leak` and `off` from which `noisy_max` makes it."""
+    return (factor.effects, factor.leak, factor.off) if isinstance(factor, NoisyMax) else None
 
 
 def _max_in_model(

@@ -10,14 +10,15 @@ import numpy as np
 
 from contract import Progress, cached
 from tensorve import thresholds
-from tensorve.cases.columns import column_names, slice_rows, with_columns
+from tensorve.cases.columns import Column, column_names, slice_rows, with_columns, with_labels
 from tensorve.cases.frames import Encoder
 from tensorve.cases.matching import match_columns
 from tensorve.errors import EvidenceError
 from tensorve.inference import Query, compile
-from tensorve.inference.lowering import Options, check_model
+from tensorve.inference.lowering import Options
 from tensorve.inference.posterior import Target, Targets, TargetsLike, target_keys
 from tensorve.model import Model
+from tensorve.model.networks import check_model
 from tensorve.text import some
 
 
@@ -28,6 +29,7 @@ def score(
     *,
     ignore: str | Iterable[str] = (),
     fill: bool = False,
+    best: bool = False,
     real_gaps: bool = False,
     prefix: str = "",
     optimize: Any = "auto",
@@ -45,6 +47,8 @@ def score(
             not evidence. None is every variable, given all columns.
         ignore: Variables and columns that pass through but are not evidence.
         fill: Take the targets' own columns as evidence too, so that only their gaps are predicted.
+        best: Also add "NAME_best", each variable's likeliest label. Where its own column is held out, "NAME_correct"
+            says whether that has this label, and is null at its gaps; so its mean is the accuracy.
         real_gaps: Take nulls for gaps even where they may be a label, such as "None", that pandas dropped.
         prefix: Goes before the name of each new column.
         optimize, memory_limit, max_operations, threads: As for `marginals`.
@@ -61,21 +65,22 @@ def score(
         targets,
         ignore=ignore,
         fill=fill,
+        best=best,
         real_gaps=real_gaps,
         prefix=prefix,
         options=options,
     )
     with Progress("Scoring", len(frame)) as progress:
         scored = scorer(frame, progress=progress)
-    scorer.encoder.finish()
+    scorer.finish()
     return scored
 
 
 class Scorer:
-    """Scores the batches of one table that has the columns `headers`. Call `encoder.finish` after the last.
+    """Scores the batches of one table that has the columns `headers`. Call `finish` after the last.
 
     Attributes:
-        names: The new columns.
+        names: The new columns of numbers, and last that of `possible`. Any of best labels come before them.
     """
 
     def __init__(
@@ -86,6 +91,7 @@ class Scorer:
         *,
         ignore: str | Iterable[str] = (),
         fill: bool = False,
+        best: bool = False,
         real_gaps: bool = False,
         prefix: str = "",
         options: Options | None = None,
@@ -102,7 +108,14 @@ class Scorer:
             )
         self.query = _query(model, keys, tuple(self.encoder.positions), options or Options())
         self.names = [f"{prefix}{name}" for name in (*_state_names(model, keys), "log_evidence", "possible")]
-        _check_names(self.names, headers)
+        self.best = {key: f"{prefix}{key}_best" for key in keys if best and isinstance(key, str)}
+        self.correct = {name: f"{prefix}{name}_correct" for name in self.best if name in present}
+        self.truth = Encoder(model, headers, list(self.correct), (), real_gaps, required=False)
+        _check_names([*self.names, *self.best.values(), *self.correct.values()], headers)
+
+    def finish(self) -> None:
+        self.encoder.finish()
+        self.truth.finish()
 
     @property
     def rows_per_call(self) -> int:
@@ -126,7 +139,15 @@ class Scorer:
                 numbers[:-1, here], numbers[-1, here], possible[here] = out.flat().T, out.log_evidence, out.possible
                 if progress is not None:
                     progress.advance(share * len(out.possible))
-        return with_columns(frame, self.names, numbers, possible)
+        labelled, targets = {}, self.query.runner.targets
+        truth = self.truth(frame, list(self.correct), first_row).T if self.correct else ()
+        for name, column in self.best.items():
+            codes = np.where(possible, targets.take(numbers.T, targets.find(name)).argmax(axis=1), -1)
+            labelled[column] = Column(codes, targets.states[name])
+            if name in self.correct:
+                own = truth[list(self.correct).index(name)]
+                labelled[self.correct[name]] = Column(np.where(own < 0, -1, own == codes), (False, True))
+        return with_columns(with_labels(frame, labelled), self.names, numbers, possible)
 
 
 def _query(model: Model, targets: tuple[Target, ...], observed: tuple[str, ...], options: Options) -> Query:

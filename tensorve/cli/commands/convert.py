@@ -14,7 +14,7 @@ from tensorve.model import Model
 def command(model: Model, output: Path) -> None:
     """Save a model as OUTPUT, with every value exact.
 
-    OUTPUT is a .bif, .xmlbif, .net or .uai file, with or without .gz.
+    OUTPUT is a .bif, .xmlbif, .net, .xdsl or .uai file, with or without .gz.
     """
     write(model, output)
     print(printable(f"Wrote {output}: {model!r}"))

@@ -19,9 +19,12 @@ _LARGEST_JSON_NUMBER = 10**300
 @click.command()
 @options.question
 @options.as_json
-def command(model: Model, evidence: dict[str, Any], limits: dict[str, Any], as_json: bool) -> None:
+def command(model: Any, findings: dict[str, Any], limits: dict[str, Any], as_json: bool) -> None:
     """Print a model's size, width and cost."""
-    facts = _size(model) | _cost(model, evidence, limits)
+    diagram, model, evidence = model, getattr(model, "network", model), findings["evidence"]
+    facts = _size(model) | _cost(model, findings, limits)
+    if diagram is not model:
+        facts |= {"kind": "Influence diagram", "decisions": len(diagram.decisions), "utilities": len(diagram.utilities)}
     if as_json:
         huge = {key: readable_count(x) for key, x in facts.items() if isinstance(x, int) and x > _LARGEST_JSON_NUMBER}
         print_json(facts | huge)
@@ -30,6 +33,8 @@ def command(model: Model, evidence: dict[str, Any], limits: dict[str, Any], as_j
     rows = {
         "Kind": facts["kind"],
         "Variables": f"{facts['variables']:,}" + f", {len(evidence):,} observed" * bool(evidence),
+        "Decisions": facts.get("decisions"),
+        "Utilities": facts.get("utilities"),
         "States": f"{low:,} each" if low == high else f"{low:,} to {high:,}",
         "Arcs": None if facts["arcs"] is None else f"{facts['arcs']:,}",
         "Factors": f"{facts['factors']:,}, the widest over {facts['widest_scope']}",
@@ -63,17 +68,17 @@ def _size(model: Model) -> dict[str, Any]:
     }
 
 
-def _cost(model: Model, evidence: dict[str, Any], limits: dict[str, Any]) -> dict[str, Any]:
+def _cost(model: Model, findings: dict[str, Any], limits: dict[str, Any]) -> dict[str, Any]:
     try:
-        found = plan(model, None, evidence, **limits)
+        found = plan(model, None, **findings, **limits)
         tree, peak_memory, refusal = found.tree, found.peak_memory, None
     except TooLargeError as error:
         model = model.decomposed
-        left = {v: int(np.count_nonzero(weights)) for v, weights in evidence_weights(model, evidence).items()}
+        left = {v: int(np.count_nonzero(weights)) for v, weights in evidence_weights(model, **findings).items()}
         sizes = [left.get(variable, size) for variable, size in enumerate(model.sizes)]
         tree, peak_memory, refusal = find_tree(model.scopes, (), sizes, "min-fill"), None, str(error)
     return {
-        "observed": len(evidence),
+        "observed": len(findings["evidence"]),
         "width": tree.width,
         "operations": tree.operations,
         "largest_table": tree.largest,

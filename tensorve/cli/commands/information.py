@@ -19,17 +19,17 @@ from tensorve.model import Model
 @options.as_json
 def command(
     model: Model,
-    evidence: dict[str, Any],
+    findings: dict[str, Any],
     limits: dict[str, Any],
     target: tuple[str, ...],
     candidate: tuple[str, ...],
     as_json: bool,
 ) -> None:
     """Rank what to observe next to learn most about a target."""
-    total = entropy(model, target, evidence=evidence, **limits)
-    ranking = rank_observations(model, target, candidate or None, evidence=evidence, **limits)
+    total = entropy(model, target, **findings, **limits)
+    ranking = rank_observations(model, target, candidate or None, **findings, **limits)
     if as_json:
-        print_json({"evidence": evidence, "entropy": total, "mutual_information": dict(ranking)})
+        print_json({**findings, "entropy": total, "mutual_information": dict(ranking)})
         return
     print(printable(f"Entropy of {', '.join(target)}: {total:.6f} nats") + "\n")
     rows = [(name, f"{gain:.6f}", bar(min(1, gain / (total or 1)))) for name, gain in ranking]

@@ -15,11 +15,11 @@ from tensorve.model import Model
 @options.question
 @options.as_json
 def command(
-    model: Model, evidence: dict[str, Any], limits: dict[str, Any], targets: tuple[str, ...], as_json: bool
+    model: Model, findings: dict[str, Any], limits: dict[str, Any], targets: tuple[str, ...], as_json: bool
 ) -> None:
     """Print the best assignment of some variables (marginal MAP)."""
-    best = marginal_map(model, targets, evidence, **limits)
+    best = marginal_map(model, targets, **findings, **limits)
     if as_json:
-        print_json({"evidence": evidence, **explanation_json(best)})
+        print_json({**findings, **explanation_json(best)})
     else:
-        print_explanations([best], evidence)
+        print_explanations([best], findings["evidence"])

@@ -17,7 +17,7 @@ from tensorve.model import Model
 @options.as_json
 def command(
     model: Model,
-    evidence: dict[str, Any],
+    findings: dict[str, Any],
     limits: dict[str, Any],
     top: int,
     max_marginals: bool,
@@ -31,21 +31,19 @@ def command(
         raise click.UsageError("--max-time is for the one best assignment. Leave out --top and --max-marginals.")
     if not max_marginals:
         best = (
-            [inference.mpe(model, evidence=evidence, max_time=max_time, **limits)]
+            [inference.mpe(model, **findings, max_time=max_time, **limits)]
             if top == 1
-            else inference.top_k(model, top, evidence=evidence, **limits)
+            else inference.top_k(model, top, **findings, **limits)
         )
         if as_json:
-            print_json(
-                {"evidence": evidence, "explanations": [explanation_json(own, max_time is not None) for own in best]}
-            )
+            print_json({**findings, "explanations": [explanation_json(own, max_time is not None) for own in best]})
         else:
-            print_explanations(best, evidence)
+            print_explanations(best, findings["evidence"])
             if max_time is not None:
                 print("\n" + proof_text(best[0]))
         return
 
-    logs = inference.max_marginals(model, evidence=evidence, **limits).values()
+    logs = inference.max_marginals(model, **findings, **limits).values()
     tables = {
         name: dict(zip(labels, own.tolist(), strict=True))
         for (name, labels), own in zip(model.states.items(), logs, strict=True)
@@ -53,7 +51,7 @@ def command(
     if as_json:
         # JSON has no -inf.
         nulled = {name: {s: x if isfinite(x) else None for s, x in table.items()} for name, table in tables.items()}
-        print_json({"evidence": evidence, "log_max_marginals": nulled})
+        print_json({**findings, "log_max_marginals": nulled})
         return
     rows = [
         ("" if i else name, label, f"{x:.6f}", bar(exp(x - max(table.values()))))

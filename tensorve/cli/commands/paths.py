@@ -32,7 +32,7 @@ _FIGURES = {"operations": "operations", "memory": "peak_memory", "time": "run_ti
 @options.targets
 @options.shapes
 @options.model
-@options.evidence
+@options.findings
 @click.option("--measure", is_flag=True, help="Run the plans and check their answers.")
 @click.option(
     "--max-time", type=click.FloatRange(0), metavar="SECONDS", help="For search, cotengra, cgreedy and omeco."
@@ -57,7 +57,8 @@ def command(
     plot: Path | None,
     save: Path | None,
     best_by: str,
-    **question: Any,
+    findings: dict[str, Any],
+    **limits: Any,
 ) -> None:
     """Compare elimination orders and contraction paths.
 
@@ -79,7 +80,9 @@ def command(
     }
     methods |= _numbered("order", [options.read_order(model, text) for text in order])
     methods |= _numbered("path", [_read_path(text) for text in path])
-    comparison = compare_paths(model, methods, measure or best_by == "time", targets=list(targets) or None, **question)
+    comparison = compare_paths(
+        model, methods, measure or best_by == "time", targets=list(targets) or None, **findings, **limits
+    )
     if as_json or as_csv:
         print(comparison.to_json() if as_json else comparison.to_csv(), end="")
     else:

@@ -7,8 +7,8 @@ from tensorve import inference
 from tensorve.cli import options
 from tensorve.cli.display import bar, bounds_text, print_json, print_table, probability
 from tensorve.inference import marginals
-from tensorve.inference.posterior import positions_of
 from tensorve.model import BayesianNetwork, Model
+from tensorve.model.structure import positions_of
 
 
 @click.command()
@@ -18,7 +18,7 @@ from tensorve.model import BayesianNetwork, Model
 @options.as_json
 def command(
     model: Model,
-    evidence: dict[str, Any],
+    findings: dict[str, Any],
     limits: dict[str, Any],
     targets: tuple[str, ...],
     max_time: float | None,
@@ -26,17 +26,17 @@ def command(
 ) -> None:
     """Print marginals and the probability of the evidence."""
     if max_time is not None:
-        _print_bounds(model, evidence, targets, as_json, {"max_time": max_time, **options.for_bounds(limits)})
+        _print_bounds(model, findings, targets, as_json, {"max_time": max_time, **options.for_bounds(limits)})
         return
-    posterior = marginals(model, list(targets) or None, evidence, **limits)
+    posterior = marginals(model, list(targets) or None, **findings, **limits)
     tables, log_evidence = posterior.to_dict(), posterior.log_evidence
     if as_json:
-        print_json({"evidence": evidence, "log_evidence": log_evidence, "marginals": tables})
+        print_json({**findings, "log_evidence": log_evidence, "marginals": tables})
         return
     _print_tables(tables)
     if not isinstance(model, BayesianNetwork):
         print(f"\nlog Z = {log_evidence:.6f}")
-    elif evidence:
+    elif any(findings.values()):
         print(
             f"\nlog P(evidence) = {log_evidence:.6f}"
             + f", P(evidence) = {exp(log_evidence):.6g}" * (log_evidence > -700)
@@ -52,9 +52,9 @@ def _print_tables(tables: dict[Any, dict[str, float]]) -> None:
     print_table(("Variable", "State", "Probability", ""), rows, right=[2])
 
 
-def _print_bounds(model: Model, evidence: Any, targets: tuple[str, ...], as_json: bool, limits: dict[str, Any]) -> None:
+def _print_bounds(model: Model, findings: Any, targets: tuple[str, ...], as_json: bool, limits: dict[str, Any]) -> None:
     names = [model.variables[v] for v in positions_of(model, dict.fromkeys(targets), "target")] or model.variables
-    found = inference.bounds(model, evidence, **limits)
+    found = inference.bounds(model, **findings, **limits)
     tables = {name: dict(zip(model.states[name], found.marginals[name].tolist(), strict=True)) for name in names}
     if as_json:
         # JSON has no -inf.
@@ -63,7 +63,7 @@ def _print_bounds(model: Model, evidence: Any, targets: tuple[str, ...], as_json
             "estimate": found.estimate,
             "upper": found.upper,
         }
-        print_json({"evidence": evidence, **numbers, "exact": found.exact, "method": found.method, "marginals": tables})
+        print_json({**findings, **numbers, "exact": found.exact, "method": found.method, "marginals": tables})
         return
     _print_tables(tables)
     print("\n" + bounds_text(found, "log P(evidence)" if model.is_bayesian else "log Z"))

@@ -16,7 +16,7 @@ from tensorve.model import Model
 @options.output("A .csv, .tsv or .parquet file. By default CSV is printed.")
 @options.question
 def command(
-    model: Model, evidence: dict[str, Any], limits: dict[str, Any], count: int, seed: int, output: Path | None
+    model: Model, findings: dict[str, Any], limits: dict[str, Any], count: int, seed: int, output: Path | None
 ) -> None:
     """Write exact samples as a table of cases."""
     import pyarrow as pa
@@ -26,5 +26,7 @@ def command(
     labels = [pa.array(own) for own in model.states.values()]
     schema = pa.schema([(name, pa.dictionary(pa.int32(), pa.string())) for name in model.variables])
     with write_table(output, schema) as write:
-        for codes in sample_chunks(model, count, evidence, None, generator(seed), Options(**limits)):
+        for codes in sample_chunks(
+            model, count, findings["evidence"], findings.get("likelihoods"), generator(seed), Options(**limits)
+        ):
             write(pa.table(list(map(pa.DictionaryArray.from_arrays, codes.T.copy(), labels)), schema=schema))

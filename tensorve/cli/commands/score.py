@@ -20,6 +20,7 @@ from tensorve.text import plural
 @options.targets
 @options.output("A .csv, .tsv or .parquet file. By default CSV is printed.")
 @click.option("--fill", is_flag=True, help="Take the targets' own columns as evidence, and so predict only their gaps.")
+@click.option("--best", is_flag=True, help="Add each target's likeliest label, and whether its own column agrees.")
 @click.option("--prefix", default="", help="Goes before the name of each new column.")
 @options.limits
 def command(
@@ -52,7 +53,7 @@ def command(
                 if not impossible:
                     first_impossible = rows + int(possible.argmin())
                 rows, impossible = rows + len(possible), impossible + len(possible) - int(possible.sum())
-            scorer.encoder.finish()
+            scorer.finish()
 
     report(f"Scored {plural(rows, 'row')}" + (f" into {output}." if output else "."))
     if impossible:

@@ -4,6 +4,7 @@ import click
 
 from tensorve.cli import options
 from tensorve.cli.display import print_json, print_table, printable, probability
+from tensorve.cli.findings import split_finding
 from tensorve.inference import sensitivity
 from tensorve.model import Model
 
@@ -14,16 +15,14 @@ from tensorve.model import Model
 @options.question
 @options.as_json
 def command(
-    model: Model, evidence: dict[str, Any], limits: dict[str, Any], target: str, top: int, as_json: bool
+    model: Model, findings: dict[str, Any], limits: dict[str, Any], target: str, top: int, as_json: bool
 ) -> None:
     """Print the entries on which a probability depends most."""
-    name, label = options.split_finding(model, target)
-    found = sensitivity(model, name, label, evidence, **limits)
+    name, label = split_finding(model, target)
+    found = sensitivity(model, name, label, **findings, **limits)
     ranking = found.ranked(top)
     if as_json:
-        print_json(
-            {"evidence": evidence, "probability": found.probability, "entries": [row._asdict() for row in ranking]}
-        )
+        print_json({**findings, "probability": found.probability, "entries": [row._asdict() for row in ranking]})
         return
     print(printable(f"Posterior of {name}={label}: {probability(found.probability)}") + "\n")
     rows = [

@@ -27,7 +27,7 @@ from tensorve.model import Model
 @options.question
 def command(
     model: Model,
-    evidence: dict[str, Any],
+    findings: dict[str, Any],
     limits: dict[str, Any],
     task: str,
     query_file: Path | None,
@@ -41,7 +41,7 @@ def command(
         raise click.UsageError("--task MMAP is always exact, and takes no --max-time.")
     if max_time is not None:
         limits = {"max_time": max_time, **(limits if task == "MPE" else options.for_bounds(limits))}
-    arguments = {"evidence": evidence, **limits}
+    arguments = {**findings, **limits}
     if output is None:
         print(_solve(model, task, query_file, arguments), end="")
         return

@@ -6,13 +6,14 @@ from typing import Any
 from contract import OptionError, limits_for, whole_number
 from tensorve.inference.compiled.query import Query
 from tensorve.inference.compiled.runner import Runner
-from tensorve.inference.lowering import Options, check_model
+from tensorve.inference.lowering import Options
 from tensorve.inference.posterior import TargetsLike
-from tensorve.model import DynamicNetwork, Model
+from tensorve.model import DynamicNetwork, InfluenceDiagram, Model
+from tensorve.model.networks import check_model
 
 
 def compile(
-    model: Model | DynamicNetwork,
+    model: Model | DynamicNetwork | InfluenceDiagram,
     targets: TargetsLike = None,
     observed: str | Iterable[str] | None = None,
     backend: str = "jax",
@@ -26,7 +27,8 @@ def compile(
 ) -> Any:
     """Plans the marginals of `targets` for any evidence on the variables `observed`. None is every variable.
 
-    Returns a `Query`, which for a `DynamicNetwork` is a `SequenceQuery`.
+    Returns a `Query`, which for a `DynamicNetwork` is a `SequenceQuery`; or for an `InfluenceDiagram`, which
+    takes no targets, a `DecisionQuery`.
 
     Args:
         backend: "jax" returns JAX arrays of JAX's default float type and can be transformed by JAX. "numpy" returns
@@ -47,5 +49,11 @@ def compile(
         from tensorve.inference.sequences.runner import SequenceRunner
 
         return SequenceQuery(SequenceRunner(model, targets, observed, options, backend, bool(keep_zeros)))
+    if isinstance(model, InfluenceDiagram):
+        if targets is not None or width is not None:
+            raise OptionError("An InfluenceDiagram takes no targets and no max_width. Its query decides, and exactly.")
+        from tensorve.inference.decisions.query import DecisionQuery
+
+        return DecisionQuery(model, observed, options, backend, bool(keep_zeros))
     check_model(model)
     return Query(Runner(model, targets, observed, options, backend, bool(keep_zeros)))

@@ -15,7 +15,8 @@ from tensorve.errors import EvidenceError, ModelError, OptionError
 from tensorve.inference.compiled.arguments import Inputs, check_values, read_arguments
 from tensorve.inference.lowering import Given, Lowered, Lowering, Options, Question
 from tensorve.inference.plans import Plan
-from tensorve.inference.posterior import Targets, TargetsLike, positions_of
+from tensorve.inference.posterior import Targets, TargetsLike
+from tensorve.model.structure import positions_of
 
 MARGINALS, MAX_MARGINALS = Question(None), Question(None, Semiring.MAX)
 """Here None stands for the query's own targets."""

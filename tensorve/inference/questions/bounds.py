@@ -14,8 +14,8 @@ from contract.planning import Tree
 from tensorve import thresholds
 from tensorve.cases.evidence import evidence_weights
 from tensorve.errors import OptionError
-from tensorve.inference.asking import Asked
-from tensorve.inference.lowering import Options, Question, check_model
+from tensorve.inference.asking import Asked, naming_culprits
+from tensorve.inference.lowering import Options, Question
 from tensorve.inference.posterior import Targets
 from tensorve.inference.restriction import impossible
 from tensorve.inference.wide.bounding import Samples, Tightening, lower_bound, propagate
@@ -23,6 +23,7 @@ from tensorve.inference.wide.clock import Clock
 from tensorve.inference.wide.product import Product, Reduced
 from tensorve.inference.wide.proving import Search
 from tensorve.model import Model
+from tensorve.model.networks import check_model
 
 _ROUNDING = 1e-13
 _FIRST_CELLS, _MOST_ATTEMPTS = 1 << 14, 24
@@ -56,6 +57,7 @@ class Bounds:
         )
 
 
+@naming_culprits
 def bounds(
     model: Model,
     evidence: Mapping[str, Any] | None = None,
@@ -180,7 +182,7 @@ class _Job:
         best = self._tightened(random)
         self.order, self.upper, is_exact = best.order, best.bound + product.log_scale, best.relaxation.is_exact
         if self.upper == -inf:
-            raise impossible(self.model, self.evidence)
+            raise impossible()
         guess = self._propagated(0.5) if is_exact else None
         if guess and guess.is_exact:
             return self._result(self.upper, guess.marginals, "exact")
@@ -203,7 +205,7 @@ class _Job:
         product, seconds = self.reduced.product, max(0, self.clock.left)
         (search := Search(product, self.options, Clock(0.2 * seconds))).run(until_found=True)
         if search.upper_bound == -inf:
-            raise impossible(self.model, self.evidence)
+            raise impossible()
         if not (found := [own for own in (states, search.states) if own is not None]):
             return -inf
         cells = max(_FIRST_CELLS, 0.1 * seconds * thresholds.EXACT_OPERATIONS_PER_SECOND / len(product.scopes))
@@ -222,7 +224,7 @@ class _Job:
         relaxation = product.relaxed(self._buckets(product, order, (until - self.clock.spent) / 2), loopy=True)
         total, logs, has_converged = propagate(relaxation, self.clock, until)
         if total == -inf:
-            raise impossible(self.model, self.evidence)
+            raise impossible()
         own = (logs.get(variable, np.zeros(1)) for variable in range(whole.count))
         marginals = [np.exp(logs - np.logaddexp.reduce(logs)) for logs in own]
         return _Guess(total + product.log_scale, marginals, has_converged, relaxation.is_exact)

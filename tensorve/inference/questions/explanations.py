@@ -11,11 +11,13 @@ from numpy.typing import ArrayLike
 from contract import Semiring
 from tensorve.cases.evidence import evidence_weights
 from tensorve.errors import OptionError
-from tensorve.inference.asking import Asked, as_observed
-from tensorve.inference.lowering import Keywords, Options, Question, check_model
-from tensorve.inference.posterior import Target, TargetsLike, positions_of
+from tensorve.inference.asking import Asked, as_observed, naming_culprits
+from tensorve.inference.lowering import Keywords, Options, Question
+from tensorve.inference.posterior import Target, TargetsLike
 from tensorve.inference.questions.marginals import ask
 from tensorve.model import Model
+from tensorve.model.networks import check_model
+from tensorve.model.structure import positions_of
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,7 @@ class Explanation:
         return cls({name: model.states[name][codes[v]] for name, v in names.items()}, *map(float, logs))
 
 
+@naming_culprits
 def mpe(
     model: Model,
     evidence: Mapping[str, Any] | None = None,
@@ -81,6 +84,7 @@ def mpe(
     return Explanation.of(model, range(len(model.variables)), codes, log_probability)
 
 
+@naming_culprits
 def marginal_map(
     model: Model,
     variables: str | Iterable[str],
@@ -99,6 +103,7 @@ def marginal_map(
     return Explanation.of(model, positions, codes, log_probability)
 
 
+@naming_culprits
 def max_marginals(
     model: Model,
     targets: TargetsLike = None,

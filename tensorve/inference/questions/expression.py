@@ -9,9 +9,10 @@ from numpy.typing import ArrayLike
 
 from contract import Expression
 from tensorve.cases.evidence import evidence_weights
-from tensorve.inference.lowering import check_model
-from tensorve.inference.posterior import TargetsLike, positions_of, target_keys
+from tensorve.inference.posterior import TargetsLike, target_keys
 from tensorve.model import Model
+from tensorve.model.networks import check_model
+from tensorve.model.structure import positions_of
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,7 @@ from contract import Progress, Result, TooLargeError
 from contract.planning import is_narrow
 from tensorve import thresholds
 from tensorve.inference.asking import Asked
-from tensorve.inference.lowering import Question, needed_factors
+from tensorve.inference.lowering import Question
 from tensorve.inference.plans import Scope
 from tensorve.inference.posterior import Leaves
 from tensorve.inference.questions.products import as_products
@@ -47,7 +47,7 @@ def _may_shed_factors(model: Model) -> bool:
 def _is_plainly_too_wide(asked: Asked, targets: Sequence[Scope]) -> bool:
     """Whether they are so even if each decomposed factor only linked its last variable to each of the others."""
     model, evidence, scopes = asked.model, asked.evidence, list[Scope]()
-    for position in needed_factors(model, [*evidence, *(variable for scope in targets for variable in scope)]):
+    for position in model.needed_factors([*evidence, *(variable for scope in targets for variable in scope)]):
         own = model.scopes[position]
         scopes += [(variable, own[-1]) for variable in own] if model.factors[position].decomposes else [own]
     sizes = [int(np.count_nonzero(evidence[v])) if v in evidence else size for v, size in enumerate(model.sizes)]

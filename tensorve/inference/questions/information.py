@@ -8,11 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tensorve.cases.evidence import evidence_weights
-from tensorve.inference.lowering import Keywords, check_model
-from tensorve.inference.posterior import Target, TargetsLike, positions_of
+from tensorve.inference.lowering import Keywords
+from tensorve.inference.posterior import Target, TargetsLike
 from tensorve.inference.questions.marginals import marginals
 from tensorve.model import Model
 from tensorve.model.labels import SETS
+from tensorve.model.networks import check_model
+from tensorve.model.structure import positions_of
 
 _ROUNDING = 16 * np.finfo(float).eps
 

@@ -6,12 +6,14 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from tensorve.cases.evidence import evidence_weights
-from tensorve.inference.asking import Asked
-from tensorve.inference.lowering import Options, Question, check_model
+from tensorve.inference.asking import Asked, naming_culprits
+from tensorve.inference.lowering import Options, Question
 from tensorve.inference.posterior import Posterior, Targets, TargetsLike
 from tensorve.model import Model
+from tensorve.model.networks import check_model
 
 
+@naming_culprits
 def marginals(
     model: Model,
     targets: TargetsLike = None,

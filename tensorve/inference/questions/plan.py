@@ -6,6 +6,7 @@ from typing import Any, Unpack
 from numpy.typing import ArrayLike
 
 from contract import Expression
+from tensorve.inference.asking import naming_culprits
 from tensorve.inference.einsums import contraction_of, is_einsum, plan_of
 from tensorve.inference.lowering import Keywords, Options
 from tensorve.inference.plans import Plan
@@ -15,6 +16,7 @@ from tensorve.inference.questions.marginals import ask
 from tensorve.model import Model
 
 
+@naming_culprits
 def plan(
     model: Model | str | Expression | Einsum,
     targets: TargetsLike = None,

@@ -13,7 +13,7 @@ import numpy as np
 from contract import TooLargeError
 from tensorve import thresholds
 from tensorve.inference.asking import Asked
-from tensorve.inference.lowering import Given, Options, Question, needed_factors
+from tensorve.inference.lowering import Given, Options, Question
 from tensorve.inference.plans import Scope
 from tensorve.inference.restriction import impossible
 from tensorve.model import BayesianNetwork
@@ -28,7 +28,7 @@ def as_products(
     model: BayesianNetwork, targets: Sequence[Scope], evidence: Evidence, options: Options
 ) -> dict[Scope, np.ndarray]:
     """The logarithms of the posteriors of those targets that are such children and have no evidence below them."""
-    above = set(needed_factors(model, evidence))
+    above = set(model.needed_factors(evidence))
     children = [scope[0] for scope in targets if len(scope) == 1 and model.cpt_positions[scope[0]] not in above]
     orders = {child: order for child in children if (order := model.factors[model.cpt_positions[child]].product_order)}
     if len(orders) < thresholds.FEWEST_PRODUCTS:
@@ -65,7 +65,7 @@ class _Batch:
         self.starts = dict(zip(parents, starts, strict=True))
         self.plain = self.compiled.run(arguments=[np.zeros((1, self.width))], batch=(1,))
         if not self.plain.nonzero.all():
-            raise impossible(model, evidence)
+            raise impossible()
 
     def _rows(self, child: int, state: int) -> tuple[np.ndarray, np.ndarray]:
         position = self.model.cpt_positions[child]

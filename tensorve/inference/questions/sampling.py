@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from typing import Any, Unpack
 
 import numpy as np
@@ -10,9 +11,11 @@ from numpy.typing import ArrayLike
 from contract import Progress, TooLargeError, generator, readable_bytes, usable_memory, whole_number
 from tensorve import thresholds
 from tensorve.cases.encoding import decode
-from tensorve.inference.lowering import Keywords, Options, check_model
+from tensorve.inference.asking import naming_culprits
+from tensorve.inference.lowering import Keywords, Options
 from tensorve.inference.questions.marginals import ask
 from tensorve.model import Model
+from tensorve.model.networks import check_model
 
 
 def sample(
@@ -41,6 +44,7 @@ def sample(
     return decode(model, codes) if labels else codes
 
 
+@naming_culprits
 def sample_chunks(
     model: Model, n: int, evidence: Any, likelihoods: Any, random: np.random.Generator, options: Options
 ) -> Iterator[np.ndarray]:
@@ -56,12 +60,14 @@ def sample_chunks(
         count, own = min(size, n - start), np.random.Generator(np.random.SFC64([*entropy, start]))
         return asked.assign(draws=max(1, count), seed=own)[1][:count]
 
+    def others() -> Iterator[np.ndarray]:
+        ahead = max(1, min(thresholds.CHUNKS_AHEAD * options.cores, room // size))
+        threads = 1 if tree.sliced else min(options.cores, ahead)
+        with ThreadPoolExecutor(threads) as pool, Progress("Samples", len(starts)) as progress:
+            for first in range(1, len(starts), ahead):
+                for chunk in pool.map(draw, starts[first : first + ahead]):
+                    yield chunk
+                    progress.advance()
+
     # The first chunk runs alone, since it also computes the tables that all the others read.
-    yield draw(0)
-    ahead = max(1, min(thresholds.CHUNKS_AHEAD * options.cores, room // size))
-    threads = 1 if tree.sliced else min(options.cores, ahead)
-    with ThreadPoolExecutor(threads) as pool, Progress("Samples", len(starts)) as progress:
-        for first in range(1, len(starts), ahead):
-            for chunk in pool.map(draw, starts[first : first + ahead]):
-                yield chunk
-                progress.advance()
+    return chain([draw(0)], others())

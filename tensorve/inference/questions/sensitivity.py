@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from tensorve.cases.evidence import evidence_weights
 from tensorve.inference.asking import Asked
-from tensorve.inference.lowering import Given, Keywords, Options, Question, needed_factors
+from tensorve.inference.lowering import Given, Keywords, Options, Question
 from tensorve.inference.questions.marginals import marginals
 from tensorve.model import BayesianNetwork, Model
 
@@ -113,7 +113,7 @@ def sensitivity(
 def _connected_factors(model: Model, target: int, evidence: Mapping[int, np.ndarray]) -> set[int]:
     """Those that the evidence does not separate from the target. Any other cancels from its posterior."""
     holders = defaultdict(list)
-    for position in needed_factors(model, [target, *evidence]):
+    for position in model.needed_factors([target, *evidence]):
         for variable in model.scopes[position]:
             if variable not in evidence or np.count_nonzero(evidence[variable]) > 1:
                 holders[variable].append(position)

@@ -10,11 +10,12 @@ from numpy.typing import ArrayLike
 from contract import Backend, Progress, Semiring, whole_number
 from tensorve import thresholds
 from tensorve.cases.evidence import evidence_weights
-from tensorve.inference.asking import Asked
-from tensorve.inference.lowering import Given, Keywords, Lowered, Options, Question, check_model
+from tensorve.inference.asking import Asked, naming_culprits
+from tensorve.inference.lowering import Given, Keywords, Lowered, Options, Question
 from tensorve.inference.questions.explanations import Explanation
 from tensorve.inference.ranking import Ranking
 from tensorve.model import Model
+from tensorve.model.networks import check_model
 
 
 class _Search(Ranking):
@@ -40,6 +41,7 @@ class _Search(Ranking):
         return list(logs[:, None])
 
 
+@naming_culprits
 def top_k(
     model: Model,
     k: int,

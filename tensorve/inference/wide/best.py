@@ -46,7 +46,7 @@ def best_assignment(asked: Asked, max_time: float | None) -> tuple[np.ndarray, f
         )
     (search := Search(reduced.product, options, clock)).run()
     if search.upper_bound == -inf:
-        raise impossible(model, asked.evidence)
+        raise impossible()
     if search.states is not None and (max_time is not None or search.upper_bound == search.best):
         reduced.complete(states := search.states[None])
         return reduced.codes(states[0]), search.best, search.upper_bound

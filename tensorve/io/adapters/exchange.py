@@ -1,21 +1,10 @@
 """What the adapters share: loading the other library, and a Markov network in the form that both require."""
 
-from importlib import import_module
-from typing import Any
-
 import numpy as np
 
-from tensorve.errors import MissingPackageError, ModelError
+from tensorve.errors import ModelError
 from tensorve.io.export import warn_of_losses
 from tensorve.model import Factor, Model
-
-
-def library(module: str) -> Any:
-    try:
-        return import_module(module)
-    except ImportError as error:
-        package = module.partition(".")[0]
-        raise MissingPackageError(f"Cannot import {package} ({error}). Run: pip install {package}") from error
 
 
 def check_export(model: Model, holder: str) -> None:

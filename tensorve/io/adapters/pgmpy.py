@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from tensorve.errors import ModelError
-from tensorve.io.adapters.exchange import check_export, distinct_potentials, library
+from tensorve.errors import ModelError, library
+from tensorve.io.adapters.exchange import check_export, distinct_potentials
 from tensorve.model import BayesianNetwork, Factor, MarkovNetwork, Model
 from tensorve.model.labels import state_labels
 
@@ -42,7 +42,7 @@ def _bayesian(model: Any) -> BayesianNetwork:
     cpds = {cpd.variable: cpd for cpd in model.cpds}
     for node in model.nodes:
         if node not in cpds:
-            raise ModelError(f"{node!r} has no CPD. Add one with add_cpds, or fit the model first.")
+            raise ModelError(f"{node!r} has no CPD. Add one with add_cpds, or pass the graph and a frame to tv.fit.")
         if set(cpds[node].variables[1:]) != set(model.predecessors(node)):
             raise ModelError(
                 f"The CPD of {node!r} is conditioned on {cpds[node].variables[1:]}, but its parents in the graph are "

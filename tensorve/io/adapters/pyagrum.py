@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from tensorve.errors import ModelError
-from tensorve.io.adapters.exchange import check_export, distinct_potentials, library
+from tensorve.errors import ModelError, library
+from tensorve.io.adapters.exchange import check_export, distinct_potentials
 from tensorve.model import BayesianNetwork, Factor, MarkovNetwork, Model
 
 

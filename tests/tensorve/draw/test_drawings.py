@@ -55,7 +55,7 @@ def test_bars_have_the_lengths_of_the_posteriors():
 
 def test_many_states_are_pooled_and_a_rare_one_is_not_zero():
     model = tv.MarkovNetwork({"A": 20, "B": 2}, [tv.Factor("A", np.arange(20)), tv.Factor("B", [1, 1e-9])])
-    assert {"19", "13 others", "41.1%", "<0.1%", ">99%"} <= set(texts(draw.network(model)))
+    assert {"19", "13 others", "41.1%", "1e-9", ">99%"} <= set(texts(draw.network(model)))
 
 
 def test_fill_ins_are_drawn():

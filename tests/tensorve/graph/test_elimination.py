@@ -1,6 +1,7 @@
 import networkx as nx
 import pytest
 
+import tensorve as tv
 from tensorve import graph
 from tensorve.errors import ModelError
 
@@ -76,3 +77,12 @@ def test_bad_sizes(six, size):
     six.nodes["A2"]["size"] = size
     with pytest.raises(ModelError, match="'A2' has size"):
         graph.elimination_order(six)
+
+
+def test_a_method_stands_for_its_order():
+    g = tv.graph.domain_graph(tv.example("grid", rows=3, columns=3))
+    order = tv.graph.elimination_order(g, "min-degree")
+    assert tv.graph.fill_ins(g, "min-degree") == tv.graph.fill_ins(g, order)
+    assert tv.graph.join_tree(g, "min-degree").cliques == tv.graph.join_tree(g, order).cliques
+    with pytest.raises(tv.ModelError, match="Did you mean 'min-fill'"):
+        tv.graph.triangulate(g, "minfill")

@@ -98,7 +98,7 @@ def test_a_refusal_leaves_the_earlier_file(save, extension):
 
 def test_bad_arguments(tmp_path):
     with pytest.raises(tv.FormatError, match="no format that can be written"):
-        tv.write(tv.example("asia"), tmp_path / "a.xdsl")
+        tv.write(tv.example("asia"), tmp_path / "a.cnf")
     with pytest.raises(tv.FormatError, match="Cannot write"):
         tv.write(tv.example("asia"), tmp_path / "absent" / "a.bif")
     with pytest.raises(tv.FormatError, match="no variables"):
@@ -182,10 +182,7 @@ def test_files_of_other_programs_have_the_published_priors(data):
     ("file", "message"),
     [
         ("net/amidst_continuous.net", "'E' is a continuous node"),
-        ("net/unbbayes_mildew3_id.net", "'U' is a utility node"),
         ("xdsl/smile_equation.xdsl", "'tra' is a continuous node"),
-        ("xdsl/genie_farm_submodels_decision.xdsl", "'Irrigate' is a decision node"),
-        ("xdsl/genie_umbrella_decision.xdsl", "'Umbrella' is a decision node"),
         ("xmlbif/unbbayes_asia.xml", "UnBBayes's own XML dialect"),
     ],
 )

@@ -71,8 +71,6 @@ def test_labels(save, attributes, labels):
     ("old", "new", "line", "message"),
     [
         ("node soil", "continuous node soil", 7, "'soil' is a continuous node"),
-        ("node soil", "decision soil", 7, "'soil' is a decision node"),
-        ("node soil", "utility soil", 7, "'soil' is a utility node"),
         ("node soil", "discrete function soil", 7, "'soil' is a function node"),
         ("node soil", "instance bed : Bed (); node soil", 7, "'bed' is an instance"),
         ("node soil", "nod soil", 7, "found 'nod soil {'"),

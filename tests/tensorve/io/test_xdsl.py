@@ -62,8 +62,6 @@ def test_a_noisy_or_of_100_parents_is_answered_but_not_written(save, tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "line", "message"),
     [
-        ("deterministic", "decision", 8, "'water' is a decision node"),
-        ("deterministic", "utility", 8, "'water' is a utility node"),
         ("deterministic", "equation", 8, "'water' is a continuous node"),
         ("noisymax", "noisyadder", 10, "'rot' is a node of type 'noisyadder'"),
         ('<cpt id="soil"', '<cpt id="soil" dynamic="plate"', 6, "'crop' is a terminal node"),

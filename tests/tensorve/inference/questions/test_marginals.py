@@ -70,7 +70,7 @@ def test_expression_contracts_to_the_same_joint(kind):
 def test_impossible_evidence_outside_the_relevant_part():
     asia = tv.example("asia")
     for targets in ["dysp", "smoke", None] * 2:
-        with pytest.raises(tv.ImpossibleEvidenceError, match="'either', 'lung', 'tub'"):
+        with pytest.raises(tv.ImpossibleEvidenceError, match="'either' = 'yes', 'lung' = 'no' and 'tub' = 'no'"):
             tv.marginals(asia, targets, {"either": "yes", "lung": "no", "tub": "no"})
 
 
@@ -152,3 +152,13 @@ def test_a_result_is_a_mapping():
 def test_bad_input(options, error, message):
     with pytest.raises(error, match=message):
         tv.marginals(tv.example("asia"), **options)
+
+
+def test_a_posterior_for_people():
+    model = tv.BayesianNetwork({"A": 30}, [tv.Factor("A", [0.01] * 29 + [0.71])])
+    assert "A: 29 0.71, 0 0.01" in repr(found := tv.marginals(model))
+    assert found.to_frame().iloc[-1].tolist() == ["A", "29", pytest.approx(0.71)]
+    batch = tv.compile(model, backend="numpy")([[3], [-1]]).to_frame()
+    assert batch.iloc[3].tolist() == [0, "A", "3", 1] and len(batch) == 60
+    steps = tv.compile(tv.chain(None, np.eye(2)), ["Z", ("Z[t-1]", "Z")], backend="numpy")([[1], [-1]]).to_frame()
+    assert steps.iloc[-1].tolist() == [1, ("Z[t-1]", "Z"), ("1", "1"), 1] and len(steps) == 8

@@ -1,6 +1,9 @@
-"""GeNIe's XDSL: chance nodes given by a table, by a function of their parents or as a noisy-max; static or dynamic."""
+"""Reading XDSL. A chance node is given by a table, by a function of its parents, or as a noisy-max."""
 
+import json
 import math
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -8,24 +11,26 @@ from tensorve.errors import ModelError, suggest
 from tensorve.io.assembly import Assembly
 from tensorve.io.markup import Document, Element
 from tensorve.io.name_lists import NameLists
-from tensorve.io.source import FilePath
+from tensorve.io.source import FilePath, warn
+from tensorve.io.xdsl import notes
 from tensorve.model import BayesianNetwork, DynamicNetwork
 from tensorve.model.dynamic import MAX_LAG, lagged
+from tensorve.model.editing import with_origin
 from tensorve.model.noisy import noisy_max
 from tensorve.text import quote
 
 # In the tables that this release saves, the first parent is the fastest.
 _KNOWN_AGRUM = "aGrUM 3.3.1"
 _UNROLL = "Unroll the network in GeNIe and save the result."
-_REFUSED = {
-    "decision": "a decision node",
-    "utility": "a utility node",
-    "mau": "a utility node",
-    "equation": "a continuous node, given by an equation",
-}
+_PAYOFFS = "utility", "mau"
+_KEPT = frozenset(
+    {"id", "dynamic", "state", "parents", "probabilities", "resultingstates", "strengths", "parameters"}
+    | {"utilities", "weights"}
+)
+"""The attributes and parts of a node that are written again."""
 
 
-def read(path: FilePath, encoding: str | None) -> BayesianNetwork | DynamicNetwork:
+def read(path: FilePath, encoding: str | None) -> Any:
     # <genie> holds the drawing, and with it the submodels, which only group nodes for display.
     document = Document(path, encoding, opaque=("genie", "cases"))
     root = document.root
@@ -36,27 +41,96 @@ def read(path: FilePath, encoding: str | None) -> BayesianNetwork | DynamicNetwo
     if not nodes.children:
         raise document.error(nodes.line, "the network has no nodes. Expected at least one.")
     assembly = Assembly(document.error, document.undecoded)
-    for node in nodes.children:
-        name = document.attribute(node, "id")
-        if node.tag not in _DEFINITIONS:
-            raise assembly.refuse(node.line, name, _REFUSED.get(node.tag, f"a node of type {quote(node.tag)}"))
-        assembly.declare(node.line, name, [document.attribute(state, "id") for state in node.all("state")])
-    agrum, lists = _agrum_release(root), NameLists(assembly.states, document.error)
-    for node, name in zip(nodes.children, assembly.states, strict=True):
-        parents = document.optional(node, "parents", repr(name))
-        scope = [*(lists.split(parents.line, parents.text) if parents else ()), name]
-        if len(scope) > 2 and agrum:
+    named = [(document.attribute(node, "id"), node) for node in nodes.children]
+    for name, node in named:
+        if node.tag in (*_DEFINITIONS, "decision"):
+            assembly.declare(node.line, name, [document.attribute(state, "id") for state in node.all("state")])
+        elif node.tag not in _PAYOFFS:
+            kind = "a continuous node, given by an equation" if node.tag == "equation" else None
+            raise assembly.refuse(node.line, name, kind or f"a node of type {quote(node.tag)}")
+    agrum, lists, sums = _agrum_release(root), NameLists(dict(named), document.error), dict[str, Any]()
+    for name, node in named:
+        listed = document.optional(node, "parents", repr(name))
+        parents = lists.split(listed.line, listed.text) if listed else []
+        if len(parents) > 1 and agrum:
             if agrum != _KNOWN_AGRUM:
                 raise document.error(
                     node.line,
                     f"{quote(agrum)} saved this file, and aGrUM has listed parents in the opposite order to GeNIe, "
                     f"so the table of {name!r} is ambiguous. Save the model as BIF, or use from_pyagrum.",
                 )
-            scope[:-1] = scope[-2::-1]
-        _DEFINITIONS[node.tag](document, assembly, node, scope)
-    first = assembly.finish("a definition")
-    temporal = any(node.attributes.get("dynamic", "normal") != "normal" for node in nodes.children)
-    return _dynamic(document, nodes, first) if temporal or any(own.children for own in root.all("dynamic")) else first
+            parents = parents[::-1]
+        if node.tag == "decision":
+            assembly.add_decision(node.line, name, parents)
+        elif node.tag == "utility":
+            table = document.one(node, "utilities", repr(name))
+            assembly.add_utility(node.line, name, parents, table.text, table.line_of)
+        elif node.tag == "mau":
+            sums[name] = _summed(document, assembly, node, parents, sums)
+        else:
+            _DEFINITIONS[node.tag](document, assembly, node, [*parents, name])
+    assembly.weights = _weights(assembly, sums)
+    model = assembly.finish("a definition")
+    if any(node.attributes.get("dynamic", "normal") != "normal" for node in nodes.children) or any(
+        own.children for own in root.all("dynamic")
+    ):
+        if not isinstance(model, BayesianNetwork):
+            raise document.error(nodes.line, f"this is a dynamic network with decisions or utilities. {_UNROLL}")
+        model = _dynamic(document, nodes, model)
+    model = _with_notes(document, model)
+    with_origin(getattr(model, "first", model), _origin(document, named, list(sums)))
+    return model
+
+
+def _summed(
+    document: Document, assembly: Assembly, node: Element, parents: list[str], earlier: Mapping[str, Any]
+) -> dict[str, float]:
+    """The weight of each parent of a `mau` node."""
+    name = node.attributes["id"]
+    if node.all("expressions", "expression"):
+        raise document.error(node.line, f"{name!r} combines its utilities by a formula. Only weighted sums are read.")
+    for parent in parents:
+        if parent not in assembly.utilities and parent not in earlier:
+            raise document.error(node.line, f"{name!r} adds up {parent!r}, which is no utility that comes before it.")
+    if not parents:
+        return {}
+    listed = document.one(node, "weights", repr(name))
+    weights = assembly.numbers(listed.text, len(parents), f"the weights of {name!r}", listed.line_of)
+    return dict(zip(parents, weights.tolist(), strict=True))
+
+
+def _weights(assembly: Assembly, sums: Mapping[str, Mapping[str, float]]) -> dict[str, float]:
+    """Every node that no other adds up counts once in the total."""
+    weights: dict[str, float] = {}
+    for name, parts in reversed(list(sums.items())):
+        for part, weight in parts.items():
+            weights[part] = weights.get(part, 0) + weight * weights.get(name, 1)
+    return {name: weights.get(name, 1) for name in assembly.utilities}
+
+
+def _with_notes(document: Document, model: Any) -> Any:
+    text = document.between(notes.START, notes.END)
+    try:
+        return model if text is None else notes.restored(model, json.loads(text))
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        warn(f"The comment that tensorve left in {document.path} no longer fits the nodes, and is passed over.")
+        return model
+
+
+def _origin(document: Document, named: list[tuple[str, Element]], sums: list[str]) -> dict[str, Any]:
+    drawn = document.between("<genie", "</genie>")
+    parts = {part.tag for part in document.root.children} - {"nodes", "dynamic", "extensions"}
+    for _, node in named:
+        parts.update(node.attributes, (part.tag for part in node.children))
+        parts.update(key for state in node.all("state") for key in state.attributes)
+    origin = {
+        "id": document.root.attributes.get("id"),
+        "genie": drawn and f"<genie{drawn}</genie>",
+        "deterministic": tuple(name for name, node in named if node.tag == "deterministic"),
+        "total": sums[-1] if sums else None,
+        "lost": tuple(sorted(parts - _KEPT) + sums[:-1]),
+    }
+    return {key: value for key, value in origin.items() if value}
 
 
 def _agrum_release(root: Element) -> str | None:
