@@ -61,6 +61,7 @@ def pyagrum_engine(diagram: tv.InfluenceDiagram) -> Any:
 
 
 def compare(name: str) -> list[Any]:
+    harness.start_numba()
     diagram = tv.read(harness.DATA / name) if "/" in name else chain(int(name))
     start = time.perf_counter()
     query = tv.compile(diagram, backend="numpy", threads=1)

@@ -35,8 +35,8 @@ SCORED_CELLS, SCORED_RESULTS, SCORED_OPERATIONS, FEWEST_SCORED_ROWS = 1 << 24, 1
 copy of the results and to move the progress bar."""
 BLAMING_OPERATIONS = 1e10
 """For each of the questions that look for the findings which make evidence impossible."""
-DECIDED_ROWS = 8192
-"""So many cases are decided at a time, which outweighs the calls and keeps a small diagram's tables in the cache."""
+DECIDED_CELLS, FEWEST_DECIDED_ROWS = 1 << 18, 256
+"""The conditionals of the cases that are decided at a time stay in the cache, and outweigh the calls."""
 
 # Targets that are too wide together.
 LONG_QUESTION, GROUP_OPERATIONS, GROUP_GROWTH = 1000, 300_000_000, 8

@@ -184,6 +184,11 @@ class Result:
         return self.backend.elementwise(self._semiring.unpack_logs, self._last if self._fine is None else self._fine)
 
     @property
+    def may_underflow(self) -> bool:
+        """On NumPy, whether any of `shares` is so small that its digits are safe only in `log_shares`."""
+        return self.shares is not self._last
+
+    @property
     def output(self) -> Array:
         """Of an open network, (..., cells). Of `Compiled.assign`, the states (..., draws, [steps,] labels)."""
         return self._last

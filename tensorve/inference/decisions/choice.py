@@ -40,7 +40,7 @@ class Policy:
     @cached_property
     def codes(self) -> np.ndarray:
         """The position of the best option, the first of equals, and -1 in a situation that cannot arise."""
-        return np.where(np.isnan(self.utilities[..., 0]), -1, best_codes(Backend(), self.utilities, -1))
+        return np.where(np.isnan(self.utilities[..., 0]), -1, best_codes(Backend(), self.utilities, -1)).astype(int)
 
     def __call__(self, known: Mapping[str, Any] | None = None) -> str:
         """Entries for variables that do not matter are passed over."""

@@ -40,7 +40,9 @@ def decide(
     situations = [stage.scope for stage in stages.stages if stage.scope]
     keys = {scope: tuple(diagram.variables[v] for v in scope) for scope in (*stages.conditionals, *situations)}
     posterior = marginals(diagram.network, list(keys.values()), evidence, likelihoods, **options)
-    chances = {scope: conditional(backend, posterior.log(keys[scope]))[..., None] for scope in stages.conditionals}
+    chances = {
+        scope: conditional(backend, posterior.log(keys[scope]), log=True)[..., None] for scope in stages.conditionals
+    }
     expected, first, utilities = solve(backend, stages, chances, [own.values[..., None] for own in diagram.utilities])
     policies = {}
     for decision, _, scope in reversed(stages.stages):

@@ -1,6 +1,7 @@
 """The arithmetic of the stages, on any array library. A table has its variables' axes, and then one of rows."""
 
 from collections.abc import Mapping, Sequence
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -24,20 +25,26 @@ class Solution(NamedTuple):
     """For each pending decision, (..., options, rows)."""
 
 
-def conditional(backend: Backend, logs: Array) -> Array:
-    """From the logarithms of a joint table, that of its first variable given the others. It is zero where those are
+def conditional(backend: Backend, joint: Array, *, log: bool) -> Array:
+    """From a joint table or its logarithms, that of its first variable given the others. It is zero where those are
     impossible."""
-    xp, flat = backend.xp, logs.reshape(len(logs), -1)
-    top = backend.constant(flat).max(axis=0)
-    possible = top > -np.inf
-    weights = xp.exp(xp.where(possible, flat - xp.where(possible, top, 0), -np.inf))
-    return (weights / xp.where(possible, weights.sum(axis=0), 1)).reshape(logs.shape)
+    xp, weights = backend.xp, joint.reshape(len(joint), prod(joint.shape[1:]))
+    if log:
+        top = backend.constant(weights).max(axis=0)
+        possible = top > -np.inf
+        weights = xp.exp(xp.where(possible, weights - xp.where(possible, top, 0), -np.inf))
+    total = weights.sum(axis=0)
+    return (weights * (1 / (total + (total == 0)))).reshape(joint.shape)
 
 
 def best_codes(backend: Backend, utilities: Array, axis: int) -> Array:
     """The first option that is the best within rounding."""
-    top = utilities.max(axis=axis, keepdims=True)
-    return (utilities >= top - _TIED * np.finfo(utilities.dtype).eps * backend.xp.abs(top)).argmax(axis=axis)
+    xp, top = backend.xp, utilities.max(axis=axis, keepdims=True)
+    is_best = utilities >= top - _TIED * np.finfo(utilities.dtype).eps * xp.abs(top)
+    # NumPy's argmax is slow along a short axis.
+    count = utilities.shape[axis]
+    countdown = np.arange(count, 0, -1, dtype=np.min_scalar_type(-1 - count)).reshape(-1, *[1] * (-1 - axis))
+    return count - (is_best * countdown).max(axis=axis)
 
 
 def solve(backend: Backend, stages: Stages, chances: Mapping[Scope, Array], utilities: Sequence[Array]) -> Solution:

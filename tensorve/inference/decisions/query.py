@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from contract import Backend, backend_for, cached, is_foreign, is_readable
+from contract import Backend, Result, backend_for, cached, is_foreign, is_readable
 from tensorve import thresholds
 from tensorve.cases.codes import Array, as_array
 from tensorve.cases.encoding import encode
@@ -74,6 +74,7 @@ class _Plan:
             return Runner(diagram.network, targets, observed, options, query.backend, query.keep_zeros)
 
         self.by_row, self.shared = runner(True, query.observed), runner(False, ())
+        self.cells_by_row = self.by_row.targets.cells
 
 
 class DecisionQuery:
@@ -143,15 +144,19 @@ class DecisionQuery:
         arrays = [in_rows(array, len(given.shape)) for given, array in zip(inputs.given, inputs.arrays, strict=True)]
         codes = None if inputs.codes is None else in_rows(inputs.codes, 1)
         tables = [in_rows(backend.array(own), rank) for own, rank in zip(tables, ranks, strict=True)]
-        size = self.options.memory // (BYTES_PER_CELL * max(1, plan.stages.cells))
-        size = min(size, thresholds.DECIDED_ROWS) if backend.xp is np else size
-        parts = []
-        for start in range(0, max(1, prod(batch)), size):
-            rows = slice(start, start + size)
-            own = [array[rows] if given.by_row else array for given, array in zip(inputs.given, arrays, strict=True)]
-            part = Inputs(codes if codes is None or codes.ndim == 1 else codes[rows], inputs.given, own)
+        cells, given = max(1, plan.stages.cells), inputs.given
+        size = self.options.memory // (BYTES_PER_CELL * cells)
+        if backend.xp is np:
+            size = min(size, max(thresholds.FEWEST_DECIDED_ROWS, thresholds.DECIDED_CELLS // max(1, plan.cells_by_row)))
+        parts, shared = list[list[Array]](), dict[Scope, Array]()
+        for rows in (slice(start, start + size) for start in range(0, max(1, prod(batch)), size)):
+            own = [array[rows] if each.by_row else array for each, array in zip(given, arrays, strict=True)]
+            if not parts or any(each.is_table and each.by_row for each in given):
+                replaced = {each: array for each, array in zip(given, own, strict=True) if each.is_table}
+                _, shared = _chances(backend, machine, plan.shared, Inputs(None, (*replaced,), [*replaced.values()]))
+            part = Inputs(codes if codes is None or codes.ndim == 1 else codes[rows], given, own)
             own = [t[None] if t.ndim == rank else t[rows] for t, rank in zip(tables, ranks, strict=True)]
-            parts.append(_decide(backend, machine, plan, part, own, min(size, prod(batch) - start)))
+            parts.append(_decide(backend, machine, plan, part, own, shared))
         return self._choices(backend, plan.stages, batch, parts)
 
     def _read_utilities(self, given: Any) -> list[Array]:
@@ -194,10 +199,20 @@ class DecisionQuery:
         return inputs
 
     def _choices(self, backend: Backend, stages: Stages, batch: tuple[int, ...], parts: list[list[Array]]) -> Choices:
-        names = self.diagram.variables
-        joined = (own[0] if len(own) == 1 else backend.xp.concatenate(own, axis=-1) for own in zip(*parts, strict=True))
+        xp, names, rows = backend.xp, self.diagram.variables, prod(batch)
+
+        def joined(own: Sequence[Array]) -> Array:
+            """What all rows have in common is not copied for each."""
+            is_shared = len(own) == 1 or sum(part.shape[-1] for part in own) < rows
+            whole = own[0] if is_shared else xp.concatenate(own, axis=-1)
+            return xp.broadcast_to(whole, (*whole.shape[:-1], rows))
+
+        expected, log_evidence, possible, *rest = map(joined, zip(*parts, strict=True))
+        if not (is_readable(possible) and possible.all()):
+            expected, *rest = (xp.where(possible, a, np.nan if a.dtype.kind == "f" else -1) for a in (expected, *rest))
         expected, log_evidence, possible, *rest = (
-            backend.deliver(backend.xp.moveaxis(array, -1, 0).reshape(batch + array.shape[:-1])) for array in joined
+            backend.deliver(xp.moveaxis(array, -1, 0).reshape(batch + array.shape[:-1]))
+            for array in (expected, log_evidence, possible, *rest)
         )
         variables = {names[own.decision]: tuple(names[v] for v in own.scope) for own in reversed(stages.stages)}
         policies, utilities = (dict(zip(variables, rest[start::2], strict=True)) for start in (1, 2))
@@ -216,24 +231,30 @@ def _common_batch(*shapes: tuple[int, ...]) -> tuple[int, ...]:
         raise EvidenceError(f"The batch shapes do not broadcast: {listed}. Give them the same rows.") from None
 
 
-def _decide(backend: Backend, name: Any, plan: _Plan, inputs: Inputs, tables: list[Array], rows: int) -> list[Array]:
-    """The arrays of `Choices` for some rows, which are their last axis. Policies and utilities alternate."""
-    xp, chances = backend.xp, {}
-    pairs = [pair for pair in zip(inputs.given, inputs.arrays, strict=True) if pair[0].is_table]
-    for runner, own in (
-        (plan.shared, Inputs(None, tuple(g for g, _ in pairs), [a for _, a in pairs])),
-        (plan.by_row, inputs),
-    ):
-        result, targets = runner.call(MARGINALS, own, name), runner.targets
-        logs = result.log_shares.reshape(prod(own.batch), targets.cells).T
-        for scope, start, size, shape in zip(
-            targets.scopes, targets.starts, targets.sizes, targets.shapes, strict=True
-        ):
-            chances[scope] = conditional(backend, logs[start : start + size].reshape(*shape, logs.shape[1]))
-    expected, options, utilities = solve(backend, plan.stages, chances, [xp.moveaxis(own, 0, -1) for own in tables])
-    log_evidence, possible = (xp.broadcast_to(own, (rows,)) for own in (result.log_total, result.nonzero))
-    found = [xp.where(possible, expected, np.nan), log_evidence + plan.at_random, possible]
-    found += [] if options is None else [xp.where(possible, options, np.nan)]
+def _chances(backend: Backend, machine: Any, runner: Runner, inputs: Inputs) -> tuple[Result, dict[Scope, Array]]:
+    """The conditionals that are the runner's targets. Logarithms are slow, and needless if no share has underflowed."""
+    result, targets = runner.call(MARGINALS, inputs, machine), runner.targets
+    log = backend.xp is not np or result.may_underflow
+    cells = (result.log_shares if log else result.shares).reshape(prod(inputs.batch), targets.cells).T
+    cells, rows = cells if log else np.ascontiguousarray(cells), cells.shape[1]
+    parts = zip(targets.scopes, targets.starts, targets.sizes, targets.shapes, strict=True)
+    return result, {
+        scope: conditional(backend, cells[start : start + size].reshape(*shape, rows), log=log)
+        for scope, start, size, shape in parts
+    }
+
+
+def _decide(
+    backend: Backend, machine: Any, plan: _Plan, inputs: Inputs, tables: list[Array], shared: dict[Scope, Array]
+) -> list[Array]:
+    """For some rows, which are the last axis or all alike: the expected utility, the log evidence, whether that is
+    possible, the first decision's options, and then each decision's policy and utilities."""
+    xp, (result, chances) = backend.xp, _chances(backend, machine, plan.by_row, inputs)
+    expected, options, utilities = solve(
+        backend, plan.stages, shared | chances, [xp.moveaxis(t, 0, -1) for t in tables]
+    )
+    found = [expected, xp.reshape(result.log_total + plan.at_random, -1), xp.reshape(result.nonzero, -1)]
+    found += [] if options is None else [options]
     for table in map(utilities.__getitem__, plan.stages.pending):
-        found += [xp.where(possible, best_codes(backend, table, -2), -1), xp.where(possible, table, np.nan)]
+        found += [best_codes(backend, table, -2), table]
     return found

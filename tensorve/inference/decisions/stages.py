@@ -23,6 +23,7 @@ from tensorve.text import some
 
 BYTES_PER_CELL = 48
 """A table is held with its logarithms and a few copies."""
+_INFORMED, _MOST_DETOURS = 10, 16
 
 
 class Term(NamedTuple):
@@ -32,6 +33,13 @@ class Term(NamedTuple):
     scope: Scope
     conditionals: tuple[Scope, ...]
     """Each is a variable to average out, followed by those that it is given."""
+
+
+class _Step(NamedTuple):
+    conditional: Scope
+    is_informed: bool
+    table: set[int]
+    """The variables of the utility and the conditional together."""
 
 
 class Stage(NamedTuple):
@@ -144,18 +152,35 @@ class Stages:
         return self.known[variable] <= turn and variable not in self.certain
 
     def _term(self, turn: int, number: int, scope: Scope) -> Term:
-        """Effects go before their causes, so that a variable is often given just its parents."""
-        unknown = list(self._sorted(v for v in scope if not self._is_known(turn, v)))
-        conditionals, left = [], set(scope)
-        while unknown:
+        """By the cheaper of two ways."""
+        steps = self._steps(turn, scope, through_parents=False)
+        if any(set(self.parents[own[0]]) != set(own[1:]) for own, _, _ in steps):
+            steps = min(steps, self._steps(turn, scope, through_parents=True), key=self._cost)
+        for own, is_informed, table in steps:
+            self.conditionals[own] = is_informed or self.conditionals.get(own, False)
+            self._count(turn, table)
+        return Term(number, scope, tuple(step.conditional for step in steps))
+
+    def _cells(self, scope: Iterable[int]) -> int:
+        return prod(self.diagram.sizes[variable] for variable in scope)
+
+    def _cost(self, steps: list[_Step]) -> int:
+        """A conditional that the evidence bears on is computed for every case."""
+        return sum(self._cells(table) + _INFORMED * is_informed * self._cells(own) for own, is_informed, table in steps)
+
+    def _steps(self, turn: int, scope: Scope, through_parents: bool) -> list[_Step]:
+        """Effects go before their causes. `through_parents`, a variable with nothing known below it is given its
+        parents where that is cheaper than its border, and those are then averaged out in their turn."""
+        steps, left = list[_Step](), set(scope)
+        while unknown := list(self._sorted(v for v in left if not self._is_known(turn, v))):
             variable = unknown.pop()
-            given, is_informed = ((), True) if variable in self.certain else self._border(turn, variable, unknown)
-            conditionals.append((variable, *given))
-            self.conditionals[variable, *given] = is_informed or self.conditionals.get((variable, *given), False)
-            left.update(given)
-            self._count(turn, left)
-            left.remove(variable)
-        return Term(number, scope, tuple(conditionals))
+            ways = [((), True) if variable in self.certain else self._border(turn, variable, unknown)]
+            if through_parents and self.needed[variable] > turn and len(steps) < len(scope) + _MOST_DETOURS:
+                ways.append((self._sorted(self.parents[variable]), False))
+            options = (_Step((variable, *given), is_informed, left.union(given)) for given, is_informed in ways)
+            steps.append(min(options, key=lambda step: self._cost([step])))
+            left = steps[-1].table - {variable}
+        return steps
 
     def _border(self, turn: int, variable: int, others: list[int]) -> tuple[Scope, bool]:
         """Of the `others` and the known variables, those that d-separate this one from the rest; and whether any
@@ -174,7 +199,7 @@ class Stages:
         return self._sorted(given), any(v in self.findings for v in near - given)
 
     def _count(self, turn: int, scope: Collection[int]) -> None:
-        self.cells += (cells := prod(self.diagram.sizes[variable] for variable in scope))
+        self.cells += (cells := self._cells(scope))
         if BYTES_PER_CELL * self.cells > self.limits.memory or self.cells > self.limits.operations:
             names = self.diagram.variables
             listed = [names[variable] for variable in self._sorted(scope)]

@@ -87,6 +87,8 @@ def test_rare_evidence_rare_situations_and_huge_penalties():
     choice = tv.decide(diagram, dict.fromkeys(signs, "1"))
     assert choice.policies["D"].to_dict() == {("0",): "0", ("1",): "1"}
     assert choice.expected_utility == pytest.approx(1e-3, rel=1e-12)
+    query = tv.compile(diagram, backend="numpy")
+    assert query(query.encode([dict.fromkeys(signs, "1")])).policies["D"].tolist() == [[0, 1]]
 
 
 def test_the_value_of_information():

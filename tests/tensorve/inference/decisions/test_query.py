@@ -31,7 +31,8 @@ def check_rows(diagram, query, codes, out, tolerance):
 
 
 def test_batches_against_enumeration(monkeypatch):
-    monkeypatch.setattr(thresholds, "DECIDED_ROWS", 3)
+    monkeypatch.setattr(thresholds, "DECIDED_CELLS", 1)
+    monkeypatch.setattr(thresholds, "FEWEST_DECIDED_ROWS", 2)
     for seed in range(60):
         diagram = decisions.random_diagram(seed)
         made = list(diagram.decisions)[: seed % 2]
@@ -76,6 +77,16 @@ def test_batch_axes_broadcast():
     assert out.policies["Test"][:, 0].tolist() == [0, 1] and out.utilities["Drill"].shape == (2, 3, 2, 3, 2)
     assert query(np.zeros((0, 1), int)).options.shape == (0, 2)
     assert_close(query(utilities={"Cost": {"no": 0, "yes": 0}}).expected_utility, 32.5)
+
+
+def test_every_row_may_have_its_own_tables(monkeypatch):
+    monkeypatch.setattr(thresholds, "DECIDED_CELLS", 1)
+    monkeypatch.setattr(thresholds, "FEWEST_DECIDED_ROWS", 2)
+    diagram, priors = decisions.oil(), np.random.default_rng(0).dirichlet(np.ones(3), 5)
+    out = tv.compile(diagram, observed=[], backend="numpy")(log_tables={"Oil": np.log(priors)})
+    assert_close(
+        out.expected_utility, [tv.decide(diagram.replace(tv.Factor("Oil", p))).expected_utility for p in priors]
+    )
 
 
 def test_mistakes():
