@@ -56,6 +56,14 @@ def read_numeric(frame: Any, position: int) -> np.ndarray | None:
         return None
 
 
+def declared_categories(frame: Any, position: int) -> list[Any] | None:
+    """Those of a pandas categorical or a Polars enum, in order."""
+    if _is_pandas(frame):
+        return read_column(frame, position).values if frame.dtypes.iloc[position] == "category" else None  # type: ignore[return-value]
+    is_enum = not _is_arrow(frame) and isinstance(frame.dtypes[position], sys.modules["polars"].Enum)
+    return frame.dtypes[position].categories.to_list() if is_enum else None
+
+
 def index_names(frame: Any) -> list[Any]:
     """The names of the levels of a pandas index."""
     return [name for name in frame.index.names if name is not None] if _is_pandas(frame) else []

@@ -104,7 +104,8 @@ def _part(model: Any, around: Any, depth: int) -> tuple[list[str], list[tuple[st
         names, links = list(model.variables), [(model.variables[a], model.variables[b]) for a, b in pairs]
     if around is None:
         return names, links
-    near = {model.variables[variable] for variable in positions_of(model, around, "name")}
+    near = {around} if isinstance(around, str) else set(around)
+    positions_of(model, near.difference(names), "name")
     for _ in range(min(depth, MAX_NODES)):
         near |= {name for link in links if not near.isdisjoint(link) for name in link}
     return [name for name in names if name in near], [link for link in links if near.issuperset(link)]

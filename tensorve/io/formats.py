@@ -68,6 +68,8 @@ def write(model: Model | DynamicNetwork | InfluenceDiagram, path: FilePath) -> N
     from tensorve.io.export import Unwritable, check_size, check_tables, network_of, warn_of_losses
 
     kind = {DynamicNetwork: "dynamic networks", InfluenceDiagram: "diagrams"}.get(type(model))
+    if isinstance(model, str | os.PathLike):
+        raise ModelError("Expected a model and then a path, not the path first.")
     if not kind:
         check_model(model)
     module, network = _format(path, WRITABLE, "written"), network_of(model)

@@ -16,11 +16,14 @@ from tensorve.io.assembly import Assembly
 from tensorve.io.name_lists import NameLists
 from tensorve.io.source import MAX_STATES, Cursor, FilePath, Source, start_of, statement, warn
 from tensorve.model import Factor
+from tensorve.model.editing import with_origin
 from tensorve.model.rows import ROW_TOLERANCE, proportions, row_sums, sound_tables
 from tensorve.text import quote, some
 
 # Holds a name that is not a NET identifier. Other programs skip it and show the label.
 _FULL_NAME = "tensorve_name"
+_CAPTIONS = {"label": "label", "position": "position", "hr_desc": "HR_Desc"}
+"""The attributes of a node that are kept for `write`, with their spelling."""
 
 _STRING = r'"(?:[^"\\]++|\\(?s:.))*+"'
 _NAME = r'[^\s(){}|;=",]++'
@@ -66,6 +69,7 @@ class _Reader(Cursor):
         self.assembly = Assembly(source.error)
         self.names: dict[str, str] = {}
         self.utilities: set[str] = set()
+        self.captions: dict[str, dict[str, str]] = {}
 
     def model(self) -> Any:
         potentials = []
@@ -93,7 +97,7 @@ class _Reader(Cursor):
         sound = sound_tables((factor.values for factor in factors.values()), conditional=True)
         for child in [child for child, factor in factors.items() if id(factor.values) not in sound]:
             self._divide(child, tables[child])
-        return self.assembly.finish("a 'potential'")
+        return with_origin(self.assembly.finish("a 'potential'"), {"hugin": self.captions})
 
     def _attributes(self, *wanted: str) -> Attributes:
         """The wanted attributes of the block that has just opened."""
@@ -113,10 +117,13 @@ class _Reader(Cursor):
         kind = "continuous" if (header[1] or "").lower() == "continuous" else header[2].lower()
         if kind in ("continuous", "function"):
             raise self.assembly.refuse(place, identifier, f"a {kind} node")
-        attributes = self._attributes("states", "state_values", "subtype", _FULL_NAME)
+        attributes = self._attributes("states", "state_values", "subtype", _FULL_NAME, *_CAPTIONS)
         if identifier in self.names:
             raise self.source.error(place, f"the node {identifier!r} is declared twice. Rename one of the two.")
         name = self.names[identifier] = "".join(_items(attributes.get(_FULL_NAME))) or identifier
+        self.captions[name] = {
+            key: own[2].strip() for key, own in attributes.items() if key in _CAPTIONS and own[2].isprintable()
+        }
         if kind == "utility":
             self.utilities.add(name)
             return
@@ -214,7 +221,9 @@ def write(model: Any) -> Iterator[str]:
     yield "net\n{\n}\n"
     for name, own in identifiers.items():
         kind = "utility" if name in utilities else "decision" if name in decisions else "node"
-        naming = "" if own == name else f'  label = "{name}";\n  {_FULL_NAME} = "{name}";\n'
+        captions = {_CAPTIONS[key]: text for key, text in model.origin.get("hugin", {}).get(name, {}).items()}
+        captions |= {} if own == name else dict.fromkeys(("label", _FULL_NAME), f'"{name}"')
+        naming = "".join(f"  {key} = {text};\n" for key, text in captions.items())
         labels = " ".join(f'"{label}"' for label in model.states.get(name, ()))
         yield f"{kind} {own}\n{{\n{naming}" + f"  states = ({labels});\n" * bool(labels) + "}\n"
 

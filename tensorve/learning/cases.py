@@ -53,6 +53,10 @@ class Cases:
     def without(self, rows: np.ndarray) -> "Cases":
         return replace(self, skipped=rows)
 
+    def mostly_observed(self) -> np.ndarray:
+        """For each variable, whether at least half of the rows show it."""
+        return sum(rows.weights @ np.where(rows.codes >= 0, 1.0, -1.0) for _, rows in self.chunks()) >= 0  # type: ignore[return-value]
+
     def chunks(self) -> Iterator[tuple[np.ndarray, Rows]]:
         """The rows that count, with their positions in the data."""
         dtype = np.min_scalar_type(-1 - max(self.model.sizes))

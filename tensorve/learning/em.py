@@ -99,8 +99,8 @@ def fit(
         fixed: The names of tables to leave as they are. A noisy factor's name stands for all its small tables.
         ignore, real_gaps: As for `score`.
         tolerance: Stop when an iteration gains less than this per row, in log-likelihood plus log prior.
-        restarts: How many more fits start from random tables around the hidden variables. The best one is kept. By
-            default there are none, or 7 with edges.
+        restarts: How many more fits start from random tables around the variables that most rows lack. The best one
+            is kept. By default there are none, or 7 with edges.
         seed: For those, and for the noise that separates states of a hidden variable which start alike.
         keep_zeros: Hold the zeros of the model's tables against the prior and the data.
         impossible: What to do with rows that fixed tables or kept zeros rule out: "raise" an
@@ -109,7 +109,10 @@ def fit(
         memory_limit, max_operations, threads: As for `marginals`.
     """
     if is_structure(model):
-        model, restarts = flat_network(skeleton(model), [data], states), restarts_for_edges(restarts, experience)
+        model, restarts = (
+            flat_network(skeleton(model), [data], states, real_gaps),
+            restarts_for_edges(restarts, experience),
+        )
     elif states is not None:
         raise OptionError("`states` goes with a list of edges. A model has its own.")
     elif hasattr(model, "cpds"):
@@ -181,7 +184,8 @@ def fit(
             return _Summit(objective, tables, np.array(history), converged, used)
 
         best = climb(tables, counts, likelihood)
-        hidden = hidden_tables(cases.model, counter.observed, counter.relevant) & own.keys()
+        seen = counter.observed if network or not restarts else cases.mostly_observed()
+        hidden = hidden_tables(cases.model, seen, counter.relevant) & own.keys()
         for _ in range(restarts if hidden else 0):
             start = scattered(tables, hidden, free, random)
             best = max(best, climb(start, *counter(start, bar.advance)), key=lambda summit: summit.objective)

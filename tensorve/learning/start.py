@@ -34,7 +34,7 @@ def without_symmetry(
 
 
 def hidden_tables(model: Model, observed: np.ndarray, relevant: Iterable[int]) -> set[str]:
-    """The names of those that bear on the data, and have a variable that no row shows."""
+    """The names of those that bear on the data, and have a variable that is not `observed`."""
     return {str(model.factors[at].name) for at in relevant if not observed[list(model.scopes[at])].all()}
 
 

@@ -1,12 +1,13 @@
 """A network with flat tables, from a list of edges and the labels that a table of cases shows."""
 
+import warnings
 from collections.abc import Iterable, Mapping
 from math import prod
 from typing import Any
 
 import numpy as np
 
-from tensorve.cases.columns import column_names, is_frame, read_column
+from tensorve.cases.columns import column_names, declared_categories, is_frame, is_from_pandas, read_column
 from tensorve.cases.matching import match_columns
 from tensorve.errors import EvidenceError, ModelError, OptionError, TooLargeError, suggest
 from tensorve.model import BayesianNetwork, Factor
@@ -23,7 +24,7 @@ def is_structure(model: Any) -> bool:
     """Whether this is a list of edges, or a graph of networkx or pgmpy that has no tables."""
     if hasattr(model, "is_directed"):
         return not getattr(model, "cpds", None)
-    return isinstance(model, list | tuple | set | frozenset)
+    return isinstance(model, Iterable) and not isinstance(model, str | Mapping) and not is_frame(model)
 
 
 def restarts_for_edges(restarts: int | None, experience: Any) -> int:
@@ -57,7 +58,7 @@ def skeleton(graph: Any) -> BayesianNetwork:
     return _flat(dict.fromkeys(parents, 1), parents)
 
 
-def flat_network(bare: BayesianNetwork, frames: Iterable[Any], states: Any) -> BayesianNetwork:
+def flat_network(bare: BayesianNetwork, frames: Iterable[Any], states: Any, real_gaps: bool) -> BayesianNetwork:
     """The `skeleton` with the states that are given, and otherwise those that the `frames` of one table show."""
     if not isinstance(states, Mapping | None):
         raise ModelError("`states` must map variables to their labels or their number, as in {'Hidden': 3}.")
@@ -65,6 +66,7 @@ def flat_network(bare: BayesianNetwork, frames: Iterable[Any], states: Any) -> B
     for name in given.keys() - bare.index.keys():
         raise ModelError(f"`states` names {name!r}, which is in no edge. {suggest(name, bare.variables)}")
     seen: dict[str, dict[str, int]] = {name: {} for name in bare.variables if name not in given}
+    doubts: dict[str, str] = {}
     for frame in frames if seen else ():
         if not is_frame(frame):
             raise EvidenceError(
@@ -78,21 +80,23 @@ def flat_network(bare: BayesianNetwork, frames: Iterable[Any], states: Any) -> B
                     f"No column is called {name!r}. {suggest(name, map(str, headers))} If it is hidden, say how many "
                     f"states it has, as in states={{{name!r}: 2}} or --states {name}=2."
                 )
-            _add_labels(name, own, frame, positions[name])
+            if doubt := _add_labels(name, own, frame, positions[name]):
+                doubts[name] = doubt
+    for name, doubt in () if real_gaps else doubts.items():
+        advice = "If they are gaps, pass real_gaps=True or --real-gaps"
+        warnings.warn(f"The column of {name!r} {doubt}. {advice}.", stacklevel=3)
     found = {name: given.get(name) or _labels(name, seen[name]) for name in bare.variables}
     return _flat(found, bare.parents)
 
 
-def _add_labels(name: str, seen: dict[str, int], frame: Any, position: int) -> None:
-    """Each with its place among the categories that the column declares, or else 0."""
+def _add_labels(name: str, seen: dict[str, int], frame: Any, position: int) -> str | None:
+    """Each with its place among the column's declared categories, or else 0. Returns any doubt about its gaps."""
     column, nothing = read_column(frame, position), Labels(name, {})
-    dtype = frame.dtypes.iloc[position] if hasattr(frame, "iloc") else None
-    is_declared = hasattr(dtype, "categories")
-    shown = (
-        range(len(column.values)) if is_declared else np.flatnonzero(np.bincount(column.indices.astype(int) + 1)[1:])
-    )
+    categories = declared_categories(frame, position)
+    is_declared, values = categories is not None, categories or column.values
+    shown = range(len(values)) if is_declared else np.flatnonzero(np.bincount(column.indices.astype(int) + 1)[1:])
     for index in shown[: 2 * MOST_STATES]:
-        value = column.values[index]
+        value = values[index]
         value = value.decode(errors="replace") if isinstance(value, bytes) else value
         if nothing.cell(value) != MISSING:
             texts = spellings(value)
@@ -100,6 +104,15 @@ def _add_labels(name: str, seen: dict[str, int], frame: Any, position: int) -> N
             seen.setdefault(label, index if is_declared else 0)
     if len(seen) > MOST_STATES:
         raise _too_many(name, f"more than {MOST_STATES:,} distinct values")
+    if is_declared or not any(isinstance(value, str) for value in values):
+        return None
+    if "NA" in values and seen and all(len(label) == 2 and label.isupper() for label in seen):
+        return "has cells 'NA', which are read as gaps. If that is a state, list it in `states`"
+    if is_from_pandas(frame) and 2 * (column.indices < 0).sum() > len(frame):
+        return (
+            "is mostly gaps. pandas reads labels such as 'None' as gaps, unless read_csv is given keep_default_na=False"
+        )
+    return None
 
 
 def _too_many(name: str, what: str) -> EvidenceError:

@@ -13,6 +13,7 @@ from tensorve.errors import ModelError, suggest
 from tensorve.model.editing import Factors, listed, with_origin
 from tensorve.model.factor import Factor, factor_tuple
 from tensorve.model.networks import BayesianNetwork, MarkovNetwork, States, acyclic_order
+from tensorve.model.rows import ROW_TOLERANCE, row_sums
 from tensorve.model.structure import Names, children_of, positions_of
 from tensorve.model.table import Table
 from tensorve.presentation import Presentable
@@ -136,15 +137,18 @@ class InfluenceDiagram(Presentable):
         *factors: Factors,
         decisions: Mapping[str, Names] | None = None,
         utilities: Iterable[Factor] = (),
+        weights: Mapping[str, float] | None = None,
     ) -> "InfluenceDiagram":
-        """As for a `Model`, and with more utilities. `decisions` holds new ones, and more inputs for the old ones."""
+        """As for a `Model`, and with more utilities or other weights. `decisions` may give old ones more inputs."""
         more = {**self.decisions}
         for name, own in _inputs(decisions).items():
+            if name in self.index and name not in self.decisions:
+                raise ModelError(f"{name!r} is a chance variable. `decisions` maps a decision to what it knows.")
             more[name] = tuple(dict.fromkeys([*more.get(name, ()), *own]))
         fresh = MarkovNetwork(states or {}, ()).states
         at_random = [_at_random(name, fresh) for name in more if name in fresh]
         network = self.network.add(states, *listed(factors), *at_random)
-        return self.rebuilt(network, more, (*self.utilities, *factor_tuple(utilities)))
+        return self.rebuilt(network, more, (*self.utilities, *factor_tuple(utilities)), weights)
 
     def remove(self, names: Names, *factors: Factors) -> "InfluenceDiagram":
         """As for a `Model`. The names may be those of decisions and utilities too."""
@@ -164,9 +168,17 @@ class InfluenceDiagram(Presentable):
             scope, names = set(factor.variables), [factor.name] * (factor.name in utilities)
             if factor.name is None:
                 names = [own.name for own in self.utilities if set(own.variables) == scope]
-                names += [own.name for own in self.factors if names and own.variables == factor.variables]
+                if (
+                    names
+                    and factor.variables
+                    and factor.variables[-1] not in self.decisions
+                    and _is_conditional(factor)
+                ):
+                    names.append(factor.variables[-1])
             if len(names) > 1:
                 raise ModelError(f"The factor over {factor.variables} could replace {some(names)}. Name it after one.")
+            if names and utilities[names[0]] not in self.utilities:
+                raise ModelError(f"Two factors would replace the utility {names[0]!r}. Give only one.")
             if names:
                 utilities[names[0]] = factor.called(names[0])
             elif self.decisions.keys() & factor.variables[-1:]:
@@ -178,11 +190,15 @@ class InfluenceDiagram(Presentable):
                 chances.append(factor)
         return chances, list(utilities.values())
 
-    def rebuilt(self, network: Any, decisions: Mapping[str, Any], utilities: Iterable[Factor]) -> "InfluenceDiagram":
-        """A diagram with the same weights and origin, and the chance tables of `network`."""
+    def rebuilt(
+        self, network: Any, decisions: Mapping[str, Any], utilities: Iterable[Factor], changed: Any = None
+    ) -> "InfluenceDiagram":
+        """A diagram with the same origin, the same weights unless `changed`, and the chance tables of `network`."""
         utilities = list(utilities)
         chances = [factor for factor in network.factors if factor.name not in decisions]
-        weights = {str(own.name): self.weights.get(str(own.name), 1) for own in utilities if own.name}
+        weights = {str(own.name): self.weights.get(str(own.name), 1) for own in utilities if own.name} | dict(
+            changed or {}
+        )
         return with_origin(InfluenceDiagram(network.states, chances, decisions, utilities, weights), self.origin)
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
@@ -198,7 +214,7 @@ class InfluenceDiagram(Presentable):
     def __repr__(self) -> str:
         names = ", ".join(list(self.decisions)[:8]) + (", ..." if len(self.decisions) > 8 else "")
         decisions = plural(len(self.decisions), "decision") + f" ({names})" * bool(names)
-        counts = plural(len(self.factors), "chance variable"), decisions, plural(len(self.utilities), "utility table")
+        counts = plural(len(self.factors), "chance variable"), decisions, f"utilities {some(list(self.weights))}"
         return f"<InfluenceDiagram: {', '.join(counts)}>"
 
 
@@ -206,6 +222,10 @@ def _inputs(decisions: Any) -> dict[str, tuple[str, ...]]:
     if not isinstance(decisions, Mapping | None) or not all(map(np.iterable, (decisions or {}).values())):
         raise ModelError("`decisions` must map each decision to a list of what it knows, as in {'Drill': ['Result']}.")
     return {name: (own,) if isinstance(own, str) else tuple(own) for name, own in (decisions or {}).items()}
+
+
+def _is_conditional(factor: Factor) -> bool:
+    return factor.decomposes or bool(abs(row_sums(factor.values) - 1).max() <= ROW_TOLERANCE)
 
 
 def _at_random(name: str, states: Mapping[str, tuple[str, ...]]) -> Factor:

@@ -1,8 +1,11 @@
 """Changing a model. Each method gives a new one, which is checked as a whole, and leaves the old one as it was."""
 
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, Self
+
+import numpy as np
 
 from tensorve.errors import ModelError, suggest
 from tensorve.model.factor import Factor, factor_tuple
@@ -35,10 +38,13 @@ class Editable:
     def table(self, name: str) -> Table:
         """The factor of this name, or in a Bayesian network that of this variable, with its labels."""
         own = [factor for factor in self.factors if factor.name == name]
-        own = own or [factor for factor in self.factors if self.is_bayesian and factor.variables[-1] == name]
-        if not own:
-            raise self._unknown(name)
-        return Table.of(own[0], self.states)
+        if own:
+            return Table.of(own[0], self.states)
+        for factor in self.factors if self.is_bayesian else ():
+            if factor.variables[-1] == name:
+                # With no name, `replace` asks whether a change to a tied table is meant for all its uses.
+                return Table.of(factor, self.states).called(None)  # type: ignore[return-value]
+        raise self._unknown(name)
 
     def replace(self, *factors: Factors) -> Self:
         """A model with these factors in place of those that have the same names.
@@ -96,6 +102,10 @@ class Editable:
             if not done.isdisjoint(positions):
                 raise ModelError(f"Two factors would replace the table {result[positions[0]].name!r}. Give only one.")
             done.update(positions)
+            if isinstance(new, Table) and (old := self.factors[positions[0]]).decomposes:
+                if old.variables == new.variables and np.array_equal(old.values, new.ordered(self.states).values):
+                    continue
+                warnings.warn(f"{old!r} becomes a plain table, with no parameters or rule of its own.", stacklevel=3)
             if len(positions) == 1:
                 result[positions[0]] = new.called(new.name or self.factors[positions[0]].name)
                 continue
@@ -125,7 +135,7 @@ class Editable:
             alone = f", or {new.variables[-1]!r} to change this use alone" * self.is_bayesian
             raise ModelError(
                 f"The factor over {new.variables} would replace one use of the tied table {name!r}. Give it the name "
-                f"{name!r} to change all of them{alone}."
+                f"{name!r} to change all of them{alone}, as factor.called(name) does."
             )
         return positions
 

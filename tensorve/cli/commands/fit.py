@@ -73,7 +73,9 @@ def command(
         settings["restarts"] = restarts_for_edges(settings["restarts"], settings["experience"])
         with open_table(table, bare := skeleton(model), delimiter=delimiter, encoding=encoding) as reader:
             frames = chain([reader.schema.empty_table()], (batch.table for batch in reader.batches()))
-            model = flat_network(bare, frames, dict(map(_read_states, states)))
+            model = flat_network(bare, frames, dict(map(_read_states, states)), real_gaps)
+        for name, labels in model.states.items():
+            report(f"{name} has the states {some(labels, 20)}.")
     elif states:
         raise click.UsageError("--states goes with a list of edges. A model has its own.")
     with open_table(table, model, delimiter=delimiter, encoding=encoding) as reader:

@@ -26,12 +26,14 @@ class Policy:
         states: The labels of the known variables that matter, in the order of the axes.
         utilities: (..., options), the expected sum of the utilities that this decision can affect, if later ones are
             made well. It is NaN in a situation that cannot arise.
+        evidence: For each variable on which the policy was given evidence, its labels and the codes that are left.
     """
 
     decision: str
     options: tuple[str, ...]
     states: Mapping[str, tuple[str, ...]]
     utilities: np.ndarray
+    evidence: Mapping[str, tuple[Labels, list[int]]]
 
     @property
     def variables(self) -> tuple[str, ...]:
@@ -45,6 +47,9 @@ class Policy:
     def __call__(self, known: Mapping[str, Any] | None = None) -> str:
         """Entries for variables that do not matter are passed over."""
         known = known or {}
+        for name, (labels, left) in self.evidence.items():
+            if known.get(name) is not None and labels.code(known[name]) not in left:
+                raise EvidenceError(f"This policy was made for other evidence on {name!r}. Call tv.decide again.")
         for name in self.states.keys() - known.keys():
             raise EvidenceError(f"The best option of {self.decision!r} depends on {name!r}. Give its label.")
         code = self.codes[tuple(Labels.of(name, labels).code(known[name]) for name, labels in self.states.items())]
@@ -118,8 +123,9 @@ class Choice:
     def text(self, policies: int | None = None, rows: int | None = None) -> str:
         """With at most so many policies, and rows in each."""
         parts = [f"Best expected utility: {self.expected_utility:.6g}"]
-        for name in islice(self.policies, 1):
-            parts[0] += "".join(f"\n  with {plain(name)}={plain(own)}: {x:.6g}" for own, x in self.options.items())
+        for name, first in islice(self.policies.items(), 1):
+            blind = ", whatever is seen" * bool(first.variables)
+            parts[0] += "".join(f"\n  with {plain(f'{name}={own}')}{blind}: {x:.6g}" for own, x in self.options.items())
         parts += [policy.text(rows) for policy in islice(self.policies.values(), policies)]
         more = len(self.policies) + 1 - len(parts)
         return "\n\n".join(parts + [f"and {plural(more, 'more decision')}"] * (more > 0))

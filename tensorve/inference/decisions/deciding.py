@@ -17,6 +17,7 @@ from tensorve.inference.lowering import Keywords, Options
 from tensorve.inference.plans import Scope
 from tensorve.inference.questions.marginals import marginals
 from tensorve.model import InfluenceDiagram
+from tensorve.model.labels import Labels
 from tensorve.model.structure import positions_of, reached
 
 _ROUNDING = 16 * np.finfo(float).eps
@@ -44,11 +45,14 @@ def decide(
         scope: conditional(backend, posterior.log(keys[scope]), log=True)[..., None] for scope in stages.conditionals
     }
     expected, first, utilities = solve(backend, stages, chances, [own.values[..., None] for own in diagram.utilities])
-    policies = {}
+    policies, given = {}, {}
+    for variable, weights in evidence_weights(diagram.network, evidence, likelihoods).items():
+        name = diagram.variables[variable]
+        given[name] = Labels.of(name, diagram.states[name]), np.flatnonzero(weights).tolist()
     for decision, _, scope in reversed(stages.stages):
         possible = posterior.log(keys[scope])[..., None] > -np.inf if scope else True
         table = np.where(possible, utilities[decision][..., 0], np.nan)
-        policies[diagram.variables[decision]] = _policy(diagram, decision, scope, table)
+        policies[diagram.variables[decision]] = _policy(diagram, decision, scope, table, given)
     labels = next((policy.options for policy in policies.values()), ())
     by_option = {} if first is None else dict(zip(labels, first[:, 0].tolist(), strict=True))
     at_random = sum(log(diagram.sizes[decision]) for decision in stages.decisions.difference(stages.pending))
@@ -66,7 +70,7 @@ def _stages(diagram: Any, evidence: Any, likelihoods: Any, options: Options) -> 
     return Stages(diagram, [(variable,) for variable in weights], certain, options)
 
 
-def _policy(diagram: InfluenceDiagram, decision: int, scope: Scope, utilities: np.ndarray) -> Policy:
+def _policy(diagram: InfluenceDiagram, decision: int, scope: Scope, utilities: np.ndarray, evidence: Any) -> Policy:
     """Without the variables that the graph connects but the numbers ignore."""
     names = [diagram.variables[variable] for variable in scope]
     for axis in reversed(range(len(names))):
@@ -74,7 +78,7 @@ def _policy(diagram: InfluenceDiagram, decision: int, scope: Scope, utilities: n
             utilities = first.squeeze(axis)
             del names[axis]
     name = diagram.variables[decision]
-    return Policy(name, diagram.states[name], {own: diagram.states[own] for own in names}, utilities)
+    return Policy(name, diagram.states[name], {own: diagram.states[own] for own in names}, utilities, evidence)
 
 
 def value_of_information(

@@ -11,8 +11,8 @@ from tensorve.inference.decisions.stages import Stages, Term
 from tensorve.inference.plans import Scope
 from tensorve.inference.posterior import Array
 
-_ROWS, _TIED = -1, 64
-"""The label of the last axis; and how many roundings apart two options may be, and still count as equally good."""
+_ROWS, _TIED = -1, 64 * 2.0**-52
+"""The label of the last axis; and by what share two options may differ, and still count as equally good."""
 
 
 class Solution(NamedTuple):
@@ -40,7 +40,7 @@ def conditional(backend: Backend, joint: Array, *, log: bool) -> Array:
 def best_codes(backend: Backend, utilities: Array, axis: int) -> Array:
     """The first option that is the best within rounding."""
     xp, top = backend.xp, utilities.max(axis=axis, keepdims=True)
-    is_best = utilities >= top - _TIED * np.finfo(utilities.dtype).eps * xp.abs(top)
+    is_best = utilities >= top - _TIED * xp.abs(top)
     # NumPy's argmax is slow along a short axis.
     count = utilities.shape[axis]
     countdown = np.arange(count, 0, -1, dtype=np.min_scalar_type(-1 - count)).reshape(-1, *[1] * (-1 - axis))

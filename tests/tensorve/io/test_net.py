@@ -161,3 +161,8 @@ def test_a_huge_declared_table_is_refused(save):
 @pytest.mark.parametrize("dialect", ["attributes", "class"])
 def test_mutations_are_read_or_refused(fuzz, dialect):
     assert min(fuzz("garden.net", DIALECTS[dialect])) > 5
+
+
+def test_captions_are_written_again(data, tmp_path):
+    tv.write(tv.read(data / "decisions" / "oilwildcatter.net"), tmp_path / "m.net")
+    assert 'label = "Oil contents";\n  position = (70 240);' in (tmp_path / "m.net").read_text()

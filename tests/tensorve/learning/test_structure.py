@@ -76,3 +76,17 @@ def test_restarts_leave_a_poor_start():
     poor = found.model.replace(tv.Factor("H", [1 - 1e-300, 1e-300]))
     stuck, freed = (tv.fit(poor, frame, restarts=n).log_likelihoods[-1] for n in (0, 2))
     assert stuck < freed - 100 and freed == pytest.approx(found.log_likelihoods[-1], abs=0.01)
+
+
+def test_a_variable_that_few_rows_show_gets_restarts():
+    same = [0, 0, 1, 1] * 50 + [None] * 2
+    frame = pd.DataFrame({"A": same, "B": [None] * 200 + [0, 1], "C": same})
+    assert tv.fit(zip("AB", "BC", strict=True), frame).log_likelihoods[-1] == pytest.approx(202 * np.log(0.5), abs=0.1)
+
+
+def test_gaps_that_may_be_labels_are_told():
+    for column, message in (["NA", "EU", "AS"], "'NA'"), (["mild", None, None], "'None'"):
+        with pytest.warns(UserWarning, match=message):
+            tv.fit(["A"], pd.DataFrame({"A": column}))
+    levels = pl.DataFrame({"A": pl.Series(["hi", "lo"], dtype=pl.Enum(["lo", "mid", "hi"]))})
+    assert tv.fit(["A"], levels).model.states["A"] == ("lo", "mid", "hi")

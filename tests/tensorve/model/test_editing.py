@@ -92,3 +92,13 @@ def test_blankets_and_separation_against_networkx():
 def test_an_intervention_with_a_distribution(chances):
     found = tv.marginals(tv.do(ASIA, {"lung": chances}), ["lung", "smoke"], {"bronc": "yes"})
     assert_close([*found["lung"], *found["smoke"]], [0.25, 0.75, 2 / 3, 1 / 3])
+
+
+def test_a_table_that_is_put_back_loses_no_structure_unawares():
+    model = ASIA.replace(tv.noisy_or(["smoke", "lung"], 0.1, on="yes"))
+    assert model.replace(model.table("lung")).decomposes
+    with pytest.warns(UserWarning, match="becomes a plain table"):
+        model.replace(model.table("lung").updated({"smoke": "no"}, [0.5, 0.5]))
+    tied = tv.chain(3, np.eye(2))
+    with pytest.raises(tv.ModelError, match="tied"):
+        tied.replace(tied.table("Z[2]"))

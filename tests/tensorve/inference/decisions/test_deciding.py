@@ -129,3 +129,16 @@ def test_editing_a_diagram():
     assert blind.decisions == {"Drill": ()} and tv.decide(blind).expected_utility == pytest.approx(20)
     more = blind.add({"Sell": 2}, decisions={"Sell": "Drill"}, utilities=[tv.Factor("Sell", [0, 3])])
     assert tv.decide(more).expected_utility == pytest.approx(23)
+
+
+def test_what_is_ambiguous_is_refused():
+    diagram = decisions.oil()
+    with pytest.raises(tv.EvidenceError, match="other evidence on 'Result'"):
+        tv.decide(diagram, {"Test": "yes", "Result": "open"}).policies["Drill"]({"Result": "diffuse"})
+    with pytest.raises(tv.ModelError, match="could replace 'Yield', 'Oil'"):
+        diagram.replace(tv.Factor(["Drill", "Oil"], [[0.5, 0.5, 0], [0, 0, 1]]))
+    with pytest.raises(tv.ModelError, match="'Result' is a chance variable"):
+        diagram.add(decisions={"Result": ["Drill"]})
+    with pytest.raises(tv.ModelError, match="Two factors"):
+        diagram.replace(diagram.table("Cost"), diagram.table("Cost"))
+    assert tv.decide(diagram.add(weights={"Cost": 0})).expected_utility == pytest.approx(32.5)

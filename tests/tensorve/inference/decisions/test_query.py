@@ -103,3 +103,8 @@ def test_mistakes():
             query(**arguments)
     with pytest.raises(tv.EvidenceError, match="'Result' cannot be observed yet"):
         tv.compile(decisions.oil(), observed=["Result"])
+
+
+def test_a_small_lead_counts_in_float32():
+    query = tv.compile(tv.InfluenceDiagram({"D": 2}, [], {"D": []}, [tv.Factor("D", [1e6, 1e6 + 1])]))
+    assert jax.jit(query)(np.zeros((1, 0), int)).policies["D"].tolist() == [1]
