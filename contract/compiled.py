@@ -86,6 +86,8 @@ class Compiled:
     @property
     def nbytes(self) -> int:
         """About what it holds between calls: its program, and a buffer that waits for the next."""
+        if self.engine.direct_runs:
+            return self.engine.rough_bytes
         return self.engine.footprint(Form()).description + min(thresholds.IDLE_BYTES, self.peak_memory())
 
     @property

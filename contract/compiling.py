@@ -24,6 +24,7 @@ from numba.core import compiler, config, serialize
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
 
+from contract.background import NotCompiled, may_skip_compiling
 from contract.interrupts import uninterrupted
 
 _PACKAGE = Path(__file__).resolve().parent
@@ -89,6 +90,10 @@ class _Cache:
         # Numba's own cache loads all that it needs to compile, which takes longer than to import it.
         rtsys.initialize(context)
         content = self._entry(signature, context).read()
+        if not content and may_skip_compiling():
+            raise NotCompiled(
+                f"{self.variant[0]}:{self.name}", tuple(getattr(signature, "args", signature)), _folders()
+            )
         return content and compiler.CompileResult._rebuild(context, *pickle.loads(content))
 
     def save_overload(self, signature: Any, result: Any) -> None:

@@ -81,8 +81,14 @@ DEFERRED_INTENSITY = 4
 factors', which must be stored for that."""
 
 # The host.
+DIRECT_RUNS, DIRECT_OPERATIONS = 6, 100_000
+"""So many single rows run without a program; if that would skip zeros, only up to so many operations an operand."""
+EINSUM_OPERATIONS = 8192
+"""Below this, `numpy.einsum` is quicker than arranging a matrix product."""
 NUMBA_START_SECONDS = 0.3
 """Importing Numba and reading its kernels. A process stays on NumPy until it has spent as long there."""
+COMPILING_SECONDS = 12.0
+"""A kernel takes up to this long to compile, so a program that has cost as much on NumPy waits for it."""
 NUMPY_SECONDS_PER_CALL, NUMPY_SECONDS_PER_TERM, NUMPY_SECONDS_PER_CELL = 7e-6, 4e-9, 5e-9
 """For one turn of its loop, one listed term, and one cell that a matrix product copies."""
 WIDE_COST = 8
@@ -96,6 +102,8 @@ SHARED_ONCE_SECONDS, SHARED_EACH_SECONDS = 0.05, 2e-4
 LANES, LANES_WITH_AVX512, FEWEST_ROWS_FOR_LANES = 8, 16, 4
 """Two registers a cell hide the latency of a load, and cost about as much as four single rows. With more, the sums of
 a block would not fit in the registers."""
+LOST_IN_FLOAT32 = 32
+"""A program goes back to float64 once the rows that underflowed in float32 outnumber the others by so many."""
 SMALLEST_BLOCKED = 96
 """Under so many operations, a block's loops cost more than listing its terms."""
 COPIED_CELLS, STEPS_TO_COPY = 4096, 8

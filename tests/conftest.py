@@ -8,10 +8,13 @@ import jax
 import pytest
 
 from contract import thresholds
+from contract.jax import primitive
 from contract.runtime.host import Host
 from tensorve.cli import main
 from tests.compare import FLOAT32, FLOAT64
 
+# No test leaves a compiler running behind it.
+os.environ["TENSORVE_COMPILE"], Host.waits = "wait", True
 NUMBA_START = {"numpy": math.inf, "numba": 0.0}
 # Tests run each program once, on a few rows. This skips LLVM's optimiser, but none of XLA's own rewrites.
 jax.config.update("jax_disable_most_optimizations", True)
@@ -32,12 +35,14 @@ def data():
 def _as_in_a_new_process(monkeypatch):
     """Unless a test names its machine, the size of its own work chooses one, whatever other tests have run."""
     monkeypatch.setattr(Host, "numpy_seconds", 0.0)
+    monkeypatch.setattr(primitive, "load_kernels", lambda wait: None)
 
 
 @pytest.fixture(params=["numpy", "numba"])
 def machine(request, monkeypatch):
     """Runs a test on each of the host's machines."""
     monkeypatch.setattr(thresholds, "NUMBA_START_SECONDS", NUMBA_START[request.param])
+    monkeypatch.setattr(thresholds, "DIRECT_RUNS", 0)
     return request.param
 
 
@@ -77,6 +82,7 @@ def setting(request, monkeypatch):
     """Each back end, machine and float type, with the tolerance that is promised for it."""
     setting = SETTINGS[request.param]
     monkeypatch.setattr(thresholds, "NUMBA_START_SECONDS", NUMBA_START[setting.machine])
+    monkeypatch.setattr(thresholds, "DIRECT_RUNS", 0)
     with jax.enable_x64(setting.bits == 64):
         yield setting
 

@@ -85,7 +85,7 @@ def test_a_name_that_may_change_has_one_home(pattern, home):
     assert users and all(module.startswith(home) for module in users), users
 
 
-def test_the_route_of_a_question_is_short_and_always_the_same():
+def test_the_route_of_a_question_is_short_and_in_the_manual():
     def files_entered(model):
         """Apart from the model's own methods."""
         seen = set()
@@ -98,7 +98,7 @@ def test_the_route_of_a_question_is_short_and_always_the_same():
 
     tv.marginals(tv.example("asia"))
     model = tv.example("asia")
-    first, *later = (files_entered(model) for _ in range(12))
-    assert len(first) <= 25 and all(files <= first for files in later)
+    calls = [files_entered(model) for _ in range(30)]
+    assert max(map(len, calls)) <= 25
     manual = (ROOT / "docs" / "architecture.md").read_text()
-    assert [file for file in first if Path(file).name not in manual] == []
+    assert [file for file in set().union(*calls) if Path(file).name not in manual] == []

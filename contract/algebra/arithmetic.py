@@ -22,6 +22,8 @@ LN2 = log(2)
 _LN2_PIECES = 0xB1 / 2**8, 0x72 / 2**16, 0x17 / 2**24, 0xF7D1CF79ABC9E3B3 / 2**88
 """The first three have eight bits each, so that their products with an exponent are exact."""
 _MIXED = "+max"
+FLOAT32_RUN = 128
+"""In float32 the kernels add up a long sum in runs of this many terms, which bounds its rounding."""
 
 
 class Fold(Protocol):
@@ -78,6 +80,8 @@ class Arithmetic:
     """Whether any machine can run it, and not NumPy alone."""
     doubting = False
     """Whether it runs a program that bounds what underflow takes, and so may accept some."""
+    single = False
+    """Whether a machine may run the rows in float32, and give its outputs in that type."""
     _kinds: ClassVar[dict[str, type["Arithmetic"]]] = {}
 
     def __init_subclass__(cls) -> None:
@@ -106,6 +110,12 @@ class Arithmetic:
     def with_doubt(self) -> Self:
         twin = copy(self)
         twin.doubting = True
+        return twin
+
+    @cached_property
+    def in_float32(self) -> Self:
+        twin = copy(self)
+        twin.single = True
         return twin
 
     def constant(self, values: np.ndarray) -> Number:

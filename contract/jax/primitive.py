@@ -27,7 +27,7 @@ from contract.program import Form
 from contract.runtime.backend import BACKENDS
 from contract.runtime.engine import Engine
 from contract.runtime.evaluation import Arguments, result_types, value_names
-from contract.runtime.host import run_on_host
+from contract.runtime.host import load_kernels, run_on_host
 from contract.runtime.tangents import Rules, over_axis, present, slots, with_tangents
 
 contraction_p = Primitive("contraction")
@@ -65,6 +65,9 @@ def _lowered(platform: Platform, *arrays: Any, engine: Engine, form: Form, machi
     if machine == "jax" and platform is CPU:
         # Built now, so that a refusal is raised as itself and not from within XLA.
         engine.check_memory(form, np.float64, 1)
+        if not form.is_value:
+            # A training step is run many times, so it does not begin on NumPy and stall later.
+            load_kernels(wait=False)
         if engine.network.parts:
             engine.least_for_steps(form, arguments.steps(engine.network), arguments.draws(engine.network))
         return call_host(lambda out, given: run_on_host(engine, form, Arguments.of(given), out), results, *arrays)

@@ -14,6 +14,7 @@ from contract.program.trace import TERMS, Trace
 
 ZERO, ONE, FIRST_INPUT = 0, 1, 2
 """Every buffer starts with these two constants, then its inputs, then the vectors that its codes stand for."""
+_SMALL_OUTPUT = 64
 
 
 class Instruction(NamedTuple):
@@ -87,6 +88,11 @@ class Stage:
         return sum(size for _, size in self.outputs)
 
     @cached_property
+    def output_runs(self) -> np.ndarray:
+        """(runs, 2), for the schedule `in_order`."""
+        return np.array(self.in_order.output_runs, np.int64).reshape(-1, 2)
+
+    @cached_property
     def handed_starts(self) -> dict[int, int]:
         """Where each handed table begins among the shared stage's outputs."""
         starts = accumulate((self.circuit.sizes[table] for table in self.handed), initial=0)
@@ -144,7 +150,11 @@ class Stage:
         given = [*self.inputs, *self.codes]
         *starts, end = accumulate((sizes[table] for table in given), initial=FIRST_INPUT)
         position = {NONE: NONE, self.one: ONE} | dict(zip(given, starts, strict=True))
-        handed = self.handed_starts
+        handed, written = self.handed_starts, {operation.out for operation in self.operations}
+        # Small outputs lie side by side, so that they can be moved together.
+        for table, size in self.outputs:
+            if table in written and table not in position and size < _SMALL_OUTPUT:
+                position[table], end = end, end + size
         last_read = {table: i for i, level in enumerate(levels) for operation in level for table in operation[2:]}
         for table in (*position, *handed, *self.kept, *(table for table, _ in self.outputs)):
             last_read.pop(table, None)
@@ -158,9 +168,9 @@ class Stage:
             instructions = []
             for out, pattern, x, y, base in level:
                 room = _room(sizes[out])
-                if free[room]:
+                if out not in position and free[room]:
                     position[out] = free[room].pop()
-                else:
+                elif out not in position:
                     position[out], end = end, end + room
                 is_handed = x in handed
                 where = position[out], handed[x] if is_handed else position[x], position[y], position[base]

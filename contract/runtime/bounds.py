@@ -12,16 +12,11 @@ from contract.machines.numpy import NumpyMachine
 from contract.program import Form, Port, Program
 from contract.program.stage import Stage
 from contract.runtime.engine import Engine
+from contract.runtime.rounding import has_arguments, rounding_share
 
 _SPARE_BITS = 8
 _HOPELESS = 4
 """The lightest assignment is not sought if the tables' smallest entries together pass the range this many times."""
-_ROUNDINGS = 600
-"""Each moves the total by a quarter of float32's precision if all go one way, so this many stay within 1e-5."""
-
-
-def _has_arguments(program: Program) -> bool:
-    return bool(program.rows.inputs) or program.shared.input_cells > len(program.constants)
 
 
 def stays_in_range(program: Program, dtype: np.dtype) -> bool:
@@ -32,7 +27,7 @@ def stays_in_range(program: Program, dtype: np.dtype) -> bool:
     lies within `low + 2 * high` bits of one.
     """
     network, stage = program.network, program.rows
-    if _has_arguments(program) or stage.circuit.roots:
+    if has_arguments(program) or stage.circuit.roots:
         return False
     if (key := ("in range", dtype)) not in stage.prepared:
         tables = [np.ldexp(table, -e) for table, (e, _) in zip(network.constants, network.magnitudes, strict=True)]
@@ -84,22 +79,11 @@ def _without_codes(arithmetic: Arithmetic, shared: Stage, rows: Stage, constants
 def float32_suffices(engine: Engine, form: Form) -> bool:
     """Whether its rounding stays within 1e-5, and it will seldom lose range: the row with no codes leaves half of
     the range to them. The range must still be checked."""
-    program = engine.program(form)
-    if (
-        _has_arguments(program)
-        or program.rows.circuit.roots
-        or engine.network.open
-        or engine.network.parts
-        or engine.network.picks_best
-        or program.rows.work > thresholds.FLOAT32_WORK
-    ):
+    if engine.program(form).rows.work > thresholds.FLOAT32_WORK or rounding_share(engine.program(form)) > 1:
         return False
-    program = engine.program(form, np.dtype(np.float32))
-    stage, circuit = program.rows, program.rows.circuit
-    # A product with a code is exact, and the rounding of a divisor cancels.
-    exact, forward = {*stage.codes, circuit.one}, stage.only(program.divisors).operations
-    if sum(1 + p.longest if p else 1 for _, p, x, y, _ in forward if x not in exact and y not in exact) > _ROUNDINGS:
+    if rounding_share(program := engine.program(form, np.dtype(np.float32))) > 1:
         return False
+    stage = program.rows
     found = _without_codes(Linear(np, np.float64), program.shared, stage.only(len(stage.outputs)), program.constants)
     least = program.constants.min(initial=1, where=program.constants > 0)
     return bool(min(found.smallest[0] ** 2, least) >= Linear(np, np.float32).floor)

@@ -13,6 +13,7 @@ from contract.algebra.semirings import Semiring
 from contract.program import Form
 from contract.program.network import ARGUMENT_PORTS, Argument, Network, Port
 from contract.runtime.backend import NUMPY, Backend, is_traced
+from contract.runtime.direct import run_directly
 from contract.runtime.engine import Engine
 from contract.runtime.evaluation import Arguments
 from contract.runtime.slices import Slices
@@ -226,6 +227,11 @@ class Calls:
     def value(self, backend: Backend, ports: Arguments, form: Form = Form()) -> Any:  # noqa: B008
         if self.network.tree.sliced:
             return Slices(self.engine, backend, ports).total()
+        is_one_row = backend.xp is np and not backend.differentiates and ports.count == 1 and form == Form()
+        if is_one_row and self.engine.direct_runs > 0:
+            self.engine.direct_runs -= 1
+            if found := run_directly(self.network, ports, backend.dtype):
+                return found
         return backend.evaluate(self.engine, ports, backend.dtype, form)
 
     def shaped(self, backend: Backend, batch: tuple[int, ...], in_range: Array, *value: Array) -> Value:

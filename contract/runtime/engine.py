@@ -9,6 +9,7 @@ import numpy as np
 
 from contract import thresholds
 from contract.algebra.arithmetic import Arithmetic
+from contract.algebra.semirings import Semiring
 from contract.errors import TooLargeError
 from contract.limits import Limits, collector_paused
 from contract.planning import Tree
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 _MAX_CELLS = 2**31 - 1
 """Positions in a buffer are 32-bit integers."""
 _SLICING_ROUNDS = 6
+_SURELY_FITS = 8
 _BYTES_PER_OPERATION = 1500
 """The Python objects that describe one operation, from the tree's node to a machine's instruction."""
 _BYTES_PER_TERM = 20
@@ -93,6 +95,20 @@ def _step_bytes(stage: Stage) -> int:
     return int(8 * _COPIES_OF_A_STEP * max(cells, default=0))
 
 
+def _rough_bytes(network: Network) -> int:
+    """Without writing a program."""
+    tree = network.tree
+    return 8 * (sum(tree.node_cells) + tree.peak_cells(True)) + 4 * _BYTES_PER_OPERATION * len(tree.inputs)
+
+
+def _is_plain(network: Network) -> bool:
+    """Whether `run_directly` can take it."""
+    tree = network.tree
+    special = network.open, network.traced, network.supports, network.relations, network.mirrored
+    is_whole = not (tree.sliced or tree.phases or tree.counts) and len(tree.inputs) > 1
+    return network.semiring is Semiring.LOG and is_whole and not any(special)
+
+
 class Engine:
     """Equal only to itself, so that JAX can hold it as a static value. `Compiled` describes the options."""
 
@@ -101,6 +117,8 @@ class Engine:
         self.network, self.reused, self.limits = network, reused, limits
         self.underflows = False
         """Whether most rows of a loop came near underflow in the last call. That only decides what is tried first."""
+        self.seconds_without_kernels = 0.0
+        """A forecast of what NumPy has taken while they were being compiled."""
         self.idle_machines: list[Any] = []
         self._programs: dict[tuple[Any, ...], tuple[Program, Footprint]] = {}
         self._listings = self._listed(network)
@@ -119,6 +137,14 @@ class Engine:
             from contract.planning import slice_for_cache
 
             self.network = replace(network, tree=slice_for_cache(network.tree, keep_all=keep_all))
+        tree = self.network.tree
+        self.rough_bytes = 0 if network.parts else _rough_bytes(self.network)
+        is_roomy = not network.parts and _SURELY_FITS * parts * self.rough_bytes <= self.memory_limit
+        is_cheap = not reused or tree.operations <= thresholds.DIRECT_OPERATIONS * len(tree.inputs)
+        self.direct_runs = thresholds.DIRECT_RUNS if is_roomy and is_cheap and _is_plain(self.network) else 0
+        """How many more single rows may run without a program."""
+        if self.direct_runs:
+            return
         if not network.parts:
             self._slice_to_fit(limits, parts, keep_all=keep_all, reorder=reorder and not self._listings)
         elif (need := 8 * parts * max(tree.peak_cells(True) for tree in trees)) > min(limits.memory, 8 * _MAX_CELLS):

@@ -20,6 +20,7 @@ from contract.machines.numpy import NumpyMachine
 from contract.program import Form, Network, Port, Program
 from contract.runtime.engine import Engine
 from contract.runtime.loading import Centring, load_operands
+from contract.runtime.rounding import rounding_share
 from contract.runtime.scaling import Scaling
 
 _FIXED = 7
@@ -209,6 +210,7 @@ class Evaluation:
         noise = arguments.noise.reshape(arguments.count, arguments.draws(network), len(network.tree.sizes))
         outputs, least, states = machine.run(self.arithmetic, program.rows, arguments.codes, inputs, self.handed, noise)
         divisors, results, start = tuple(part[:, : program.divisors] for part in outputs), [], program.divisors
+        divisors = (divisors[0].astype(np.float64),) if self.arithmetic.single else divisors
         for port in program.form.ports:
             results.append(tuple(part[:, start : start + network.cells[port]] for part in outputs))
             start += network.cells[port]
@@ -247,6 +249,9 @@ class Evaluation:
         arithmetic, network, xp, centring = self.arithmetic, self.network, self.xp, ran.centring
         own, part = arithmetic.log_product(ran.divisors, ran.exponent)
         whole, lost = self._whole(centring.shift, own, dtype), centring.lost
+        if arithmetic.single and (share := rounding_share(self.program)) > 1:
+            # The bound on a logarithm's error grows with its size.
+            lost = lost | (abs(own + part) < share)
         if centring.size is not None:
             lost = lost | centring.too_deep(self, own, dtype)
             whole, part = xp.where(xp.isnan(whole), 0, whole), xp.where(xp.isnan(centring.shift), np.nan, part)

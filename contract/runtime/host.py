@@ -1,5 +1,6 @@
-"""The host as a site: float64, on NumPy or Numba, with chunks of rows on threads and results written in place."""
+"""The host as a site: on NumPy or Numba, with chunks of rows on threads and results written in place."""
 
+import os
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
@@ -12,6 +13,8 @@ import numpy as np
 
 from contract import thresholds
 from contract.algebra.arithmetic import Arithmetic
+from contract.algebra.semirings import Semiring
+from contract.background import NotCompiled, may_skip_compiling, skipping_compilation
 from contract.interrupts import uninterrupted
 from contract.limits import usable_cores
 from contract.machines.base import Machine, aligned_empty
@@ -21,6 +24,7 @@ from contract.progress import Progress
 from contract.runtime.driver import Results, Run, drive
 from contract.runtime.engine import Engine
 from contract.runtime.evaluation import Arguments, Evaluation, result_types
+from contract.runtime.rounding import rounding_share
 
 _LOOP_HOST = "contract.runtime.loop_host:LoopHost"
 _named = cache(resolve_name)
@@ -36,8 +40,13 @@ class Host:
     evaluation = Evaluation
     numpy_seconds = 0.0
     """A forecast, never a reading, of what this process would have spent on NumPy."""
+    waits = os.environ.get("TENSORVE_COMPILE") == "wait"
 
-    def __init__(self, engine: Engine, form: Form, arguments: Arguments, results: Sequence[np.ndarray]) -> None:
+    def __init__(
+        self, engine: Engine, form: Form, arguments: Arguments, results: Sequence[np.ndarray], on_numpy: bool
+    ) -> None:
+        self.on_numpy = on_numpy
+        """Whether to use NumPy wherever that fits, because a kernel is still being compiled."""
         self.engine, self.form, self.results, self.rows = engine, form, list(results), arguments.count
         network, self.program, self.draws = engine.network, engine.program(form), arguments.draws(engine.network)
         self.steps, self.footprint = arguments.steps(network), engine.footprint(form).for_draws(self.draws)
@@ -54,25 +63,43 @@ class Host:
             and not all(array.max() < np.inf for array in (arguments.shared, arguments.rows) if array.size)
         )
         self.split = self._split(self.rows, 1)
+        if self._suits_float32():
+            self.ladder = [self.ladder[0].in_float32, *self.ladder]
+            self.split = self._split(self.rows, 1)
         self.machine = self.split.machine()
         """That of the calling thread."""
         self.failure: BaseException | None = None
+
+    def _suits_float32(self) -> bool:
+        """Lanes of float32 take twice the rows in the same time. Rows that underflow in them are redone."""
+        network, form = self.engine.network, self.form
+        if self.results[0].dtype != np.float32 or self.split.machine is NumpyMachine or not form.is_value:
+            return False
+        if network.traced or network.tree.sliced or network.semiring is not Semiring.LOG or form.remainders:
+            return False
+        if self.rows <= simd_lanes() * self.split.threads or max(network.tree.sizes, default=0) >= 1 << 24:
+            return False
+        return rounding_share(self.program) <= 2
+
+    def seconds_on_numpy(self, rows: int) -> float:
+        program = self.program
+        stages = program.loop.repeated if program.loop else program.stages
+        return numpy_seconds(program.shared, 1) + self.steps * sum(numpy_seconds(s, rows, self.draws) for s in stages)
 
     def _split(self, rows: int, cost: float) -> Split:
         program, footprint = self.program, self.footprint
         if self.needs_numpy:
             return Split(NumpyMachine, 1, 1)
         if Host.numpy_seconds < thresholds.NUMBA_START_SECONDS:
-            stages = program.loop.repeated if program.loop else program.stages
-            seconds = self.steps * sum(numpy_seconds(stage, rows, self.draws) for stage in stages)
-            Host.numpy_seconds += cost * (numpy_seconds(program.shared, 1) + seconds)
-        if Host.numpy_seconds < thresholds.NUMBA_START_SECONDS:
+            Host.numpy_seconds += cost * self.seconds_on_numpy(rows)
+        if self.on_numpy or Host.numpy_seconds < thresholds.NUMBA_START_SECONDS:
             (shared_tape, shared), (tape, row) = numpy_bytes(program.shared), numpy_bytes(program.rows, self.draws)
             room = footprint.spare(self.engine.memory_limit) - shared_tape - tape
             row += footprint.step + footprint.ports + self.steps * footprint.turn
             if max(row, shared + footprint.shared) <= room:
                 return Split(NumpyMachine, max(1, min(room, 4 * thresholds.CHUNK_BYTES) // row), 1)
         lanes, tiles, threads = tiling(self.engine, self.form, rows, self.draws, self.steps)
+        tiles += tiles % 2 * (self.ladder[0].single and lanes > 1)
         return Split(partial(_kernels, self.engine, lanes), lanes * tiles, threads)
 
     def machine_for(self, arithmetic: Arithmetic, rows: int, beside: Machine | None) -> Machine:
@@ -158,10 +185,12 @@ class Host:
 
         def guarded(thread: int) -> None:
             try:
-                work(thread)
+                with skipping_compilation(skips):
+                    work(thread)
             except BaseException as error:
                 self.failure = error
 
+        skips = may_skip_compiling()
         others = [threading.Thread(target=guarded, args=(i,)) for i in range(1, threads)]
         try:
             for thread in others:
@@ -178,8 +207,10 @@ class Host:
             raise self.failure
 
 
-def load_kernels() -> None:
-    """From now on this process computes as one does that has run for a while, on the compiled kernels."""
+def load_kernels(*, wait: bool = True) -> None:
+    """From now on this process computes as one does that has run for a while, on the compiled kernels. With `wait`, a
+    call also waits for any that are not on disk."""
+    Host.waits = Host.waits or wait
     Host.numpy_seconds = max(Host.numpy_seconds, thresholds.NUMBA_START_SECONDS)
 
 
@@ -236,11 +267,21 @@ def _thread_pools() -> Any:
 def run_on_host(engine: Engine, form: Form, arguments: Arguments, results: Sequence[np.ndarray]) -> Results:
     """Fills `results`, which have the shapes of `result_types`."""
     engine.check_memory(form, np.float64, 1)
-    with np.errstate(all="ignore"):
-        kind = _named(_LOOP_HOST) if engine.network.parts else Host
-        host = kind(engine, form, arguments, results)
+    kind = _named(_LOOP_HOST) if engine.network.parts else Host
+
+    def run(host: Host) -> Results:
         with blas_threads(host.blas_threads()):
             return drive(host, arguments, results[0].dtype)
+
+    with np.errstate(all="ignore"):
+        host = kind(engine, form, arguments, results, False)
+        try:
+            with skipping_compilation(not Host.waits):
+                return run(host)
+        except NotCompiled as missing:
+            engine.seconds_without_kernels += host.seconds_on_numpy(host.rows)
+            on_numpy = engine.seconds_without_kernels < thresholds.COMPILING_SECONDS and missing.is_on_its_way()
+        return run(kind(engine, form, arguments, results, on_numpy))
 
 
 def evaluate_on_host(engine: Engine, arguments: Arguments, dtype: Any, form: Form = Form()) -> Results:  # noqa: B008

@@ -18,8 +18,10 @@ class LoopHost(Host):
 
     evaluation = Windows
 
-    def __init__(self, engine: Engine, form: Form, arguments: Arguments, results: Sequence[np.ndarray]) -> None:
-        super().__init__(engine, form, arguments, results)
+    def __init__(
+        self, engine: Engine, form: Form, arguments: Arguments, results: Sequence[np.ndarray], on_numpy: bool
+    ) -> None:
+        super().__init__(engine, form, arguments, results, on_numpy)
         first, *others = self.ladder
         if first.ordinary and not engine.network.traced and engine.has_moderate_constants:
             self.ladder = [*[first] * (not engine.underflows), first.with_doubt, *others]

@@ -1,8 +1,8 @@
 """Asks one question whose evidence is known.
 
 A narrow model has one *general* tree, which takes the evidence as codes, so that its questions share a compiled
-program. On a wide one the evidence is cut out of the tables, and the tree is planned for what is left. Which tree a
-question gets depends on that question alone, never on earlier ones.
+program. On a wide one the evidence is cut out of the tables, and the tree is planned for what is left. A question's
+plan depends on that question alone. But a model's first few marginals are cut, and do not wait for its general tree.
 """
 
 from collections import Counter
@@ -70,7 +70,10 @@ def as_observed(model: Model, evidence: Mapping[int, np.ndarray]) -> Model:
 
 
 class Asked:
-    """`evidence` holds weights by variable. `known` is a tree to use in place of a search."""
+    """`evidence` holds weights by variable. `known` is a tree to use in place of a search.
+
+    With `may_hurry`, a model's first few questions are cut, which is quicker than preparing for many.
+    """
 
     def __init__(
         self,
@@ -79,11 +82,14 @@ class Asked:
         evidence: Mapping[int, np.ndarray],
         options: Options,
         known: FactorTree | None = None,
+        *,
+        may_hurry: bool = False,
     ) -> None:
         if question.is_about_all and options.automatic:
             model = as_observed(model, evidence)
         self.model, self.question, self.evidence, self.options = model, question, evidence, options
-        self.general = self._general(question)
+        is_early = may_hurry and cached(model, "repeats", _Repeats).count(Question(None)) <= thresholds.REPEATS
+        self.general = None if is_early else self._general(question)
         self.known = known or (self.general.tree if self.general else None)
         # A sample prunes what has no evidence, and arrays that are given have only the states that the evidence leaves.
         is_plain = not question.given and (question.semiring is Semiring.MAX or not question.traced)

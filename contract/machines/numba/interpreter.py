@@ -31,7 +31,7 @@ from contract.machines.numba.instructions import (
     X,
     Y,
 )
-from contract.machines.numba.lanes import add_products, divide, load, smaller, store, zeros
+from contract.machines.numba.lanes import add, add_products, divide, load, run_length, smaller, store, zeros
 from contract.program.stage import ONE
 
 HERE = (0,)
@@ -60,15 +60,23 @@ def _quotients(buffer: Array, row: Array, rank: int, team: int) -> Any:
 @inlined
 def _listed(buffer: Array, xs: Array, tables: Any, pool: Array, size: int) -> Any:
     out, x, y, base, start, cell, team, maximum = tables
-    smallest = load(buffer, buffer, ONE, HERE)
+    smallest, run = load(buffer, buffer, ONE, HERE), 2 * run_length(buffer)
     while cell < size:
         total = load(buffer, buffer, base + cell, HERE) if base >= 0 else zeros(buffer, HERE)
         term, stop = start + at(pool, start + cell), start + at(pool, start + cell + 1)
-        while term < stop:
-            a = load(buffer, xs, x + at(pool, term), HERE)
-            total = add_products(total, a, load(buffer, buffer, y + at(pool, term + 1), HERE), maximum)
-            term += 2
-        store(total, buffer, out + cell, HERE)
+        first = term
+        while True:
+            pause = min(stop, term + run) if run else stop
+            while term < pause:
+                a = load(buffer, xs, x + at(pool, term), HERE)
+                total = add_products(total, a, load(buffer, buffer, y + at(pool, term + 1), HERE), maximum)
+                term += 2
+            if run and term > first + run:
+                total = add(total, load(buffer, buffer, out + cell, HERE))
+            store(total, buffer, out + cell, HERE)
+            if not run or term == stop:
+                break
+            total = zeros(buffer, HERE)
         smallest = smaller(smallest, total)
         cell += team
     return smallest
@@ -78,7 +86,7 @@ def _listed(buffer: Array, xs: Array, tables: Any, pool: Array, size: int) -> An
 def blocks(buffer: Array, outs: Any, xs: Any, ys: Any, tables: Any, pool: Array, block: Any) -> Any:
     """`outs`, `xs` and `ys` are where those tables lie, as `lanes.load` takes them."""
     (out, x, y, base, start, rank, team, maximum), (in_x, in_y, in_out) = tables, block
-    smallest = load(outs, buffer, ONE, HERE)
+    smallest, run = load(outs, buffer, ONE, HERE), 2 * run_length(buffer)
     outer = start + BLOCK_HEADER
     inner = outer + 3 * at(pool, start)
     summed = inner + 3 * at(pool, start + 1)
@@ -90,11 +98,18 @@ def blocks(buffer: Array, outs: Any, xs: Any, ys: Any, tables: Any, pool: Array,
             cell, a, b = outer_cell + at(pool, j), outer_x + at(pool, j + 1), outer_y + at(pool, j + 2)
             total = load(outs, outs, base + cell, in_out) if base >= 0 else zeros(outs, in_out)
             k = summed
-            while k < end:
-                column = load(outs, xs, a + at(pool, k), in_x)
-                total = add_products(total, column, load(outs, ys, b + at(pool, k + 1), in_y), maximum)
-                k += 2
-            store(total, outs, out + cell, in_out)
+            while True:
+                pause = min(end, k + run) if run else end
+                while k < pause:
+                    column = load(outs, xs, a + at(pool, k), in_x)
+                    total = add_products(total, column, load(outs, ys, b + at(pool, k + 1), in_y), maximum)
+                    k += 2
+                if run and k > summed + run:
+                    total = add(total, load(outs, outs, out + cell, in_out))
+                store(total, outs, out + cell, in_out)
+                if not run or k == end:
+                    break
+                total = zeros(outs, in_out)
             smallest = smaller(smallest, total)
             j += 3 * team
         j -= summed - inner

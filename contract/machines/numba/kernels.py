@@ -10,6 +10,7 @@ from contract.machines.numba.choosing import follow
 from contract.machines.numba.interpreter import HERE
 from contract.machines.numba.lanes import lane_count, load, store
 from contract.machines.numba.moving import give, take
+from contract.machines.numba.underflow import call_with_bit
 from contract.program.stage import FIRST_INPUT, ONE
 
 Array = np.ndarray
@@ -46,11 +47,12 @@ def run_rows(
     outputs: Array,
     smallest: Array,
     way: Any,
+    flag: Any,
 ) -> None:
     """`cells` is `buffer` as floats (cells, parts, lanes). `inputs` and `outputs` have shape (parts, rows, cells).
 
     `single` is as for `execute_all`. `way` is None, or as `choosing.py` describes it. The last cell of the
-    buffer is scratch.
+    buffer is scratch. With the `flag` of `underflow.py`, `smallest` is zero in each tile that raised it.
     """
     lanes, rows, given, found = lane_count(buffer), len(codes), inputs.shape[2], outputs.shape[2]
     for first in range(0, rows, lanes):
@@ -58,15 +60,18 @@ def run_rows(
         take(buffer, cells, FIRST_INPUT, given, inputs, (first * given, given, rows * given), last)
         load_codes(buffer, cells, FIRST_INPUT + given, code_sizes, codes, (first, last, 1))
 
+        if flag is not None and call_with_bit(flag.test, flag.bit):
+            call_with_bit(flag.clear, flag.bit)
         least = execute_all(buffer, single, handed, instructions, pool, load(buffer, buffer, ONE, HERE))
         store(least, buffer, len(buffer) - 1, HERE)
+        underflowed = call_with_bit(flag.test, flag.bit) != 0 if flag is not None else False
 
         start = first * found
         for run in range(len(runs)):
             give(buffer, cells, runs[run, 0], runs[run, 1], outputs, (start, found, rows * found), (2 << last) - 1)
             start += runs[run, 1]
         for lane in range(last + 1):
-            smallest[first + lane] = cells[len(cells) - 1, 0, lane]
+            smallest[first + lane] = 0 if underflowed else cells[len(cells) - 1, 0, lane]
         if way is not None:
             draws, block = len(way[5]) // rows, way[6][0].shape[1]
             for done in range(0, (last + 1) * draws, block):

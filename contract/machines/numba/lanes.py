@@ -18,7 +18,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic, models, register_model
 
-from contract.algebra.arithmetic import Arithmetic, Wide
+from contract.algebra.arithmetic import FLOAT32_RUN, Arithmetic, Wide
 from contract.machines.numba.instructions import ACROSS
 from contract.machines.numba.vectors import Vectors
 
@@ -156,6 +156,12 @@ def part_count(_: Any, buffer: Any) -> Typed:
 
 
 @intrinsic
+def run_length(_: Any, buffer: Any) -> Typed:
+    """The most terms that are added one after another, or zero for any number."""
+    return types.int64(buffer), lambda *_: _LONG(FLOAT32_RUN * (_tile_of(buffer, 1).bits == 32))
+
+
+@intrinsic
 def first_lane(_: Any, tile: Any) -> Typed:
     """The first part of the first cell, as a float."""
 
@@ -242,6 +248,15 @@ def add_products(_: Any, total: Any, x: Any, y: Any, maximum: Any) -> Typed:
 
 
 @intrinsic
+def add(_: Any, x: Any, y: Any) -> Typed:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        emitter = _Emitter(builder, x)
+        return emitter.pack(list(map(emitter.arithmetic.accumulate, *map(emitter.cells, arguments))))
+
+    return x(x, y), emit
+
+
+@intrinsic
 def divide(_: Any, x: Any, y: Any) -> Typed:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         emitter = _Emitter(builder, x)
@@ -266,27 +281,26 @@ def blend(_: Any, flags: Any, x: Any, y: Any) -> Typed:
 def smaller(_: Any, smallest: Any, tile: Any) -> Typed:
     """In ordinary arithmetic, the least of `smallest` and the positive cells of `tile`; in the others, `smallest`.
 
-    If that has one lane, it takes the least of all of the tile's.
+    If that has one lane, it takes the least of all of the tile's. Lanes of float32 have the flag of `underflow.py`.
     """
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         emitter, own = _Emitter(builder, smallest), _Emitter(builder, tile)
-        if not emitter.arithmetic.ordinary:
+        if not emitter.arithmetic.ordinary or (tile.bits == 32 and tile.lanes > 1):
             return arguments[0]
-        # Non-negative floats are ordered as their bits are, and taking one away wraps zero round to the top.
+        # Taking one from the bits keeps the order of positive floats, and makes zero a NaN, which is never less.
         (least,), others = (
-            [(cell.view(np.dtype(np.int64)) - 1).value for (cell,) in kind.cells(value)]
+            [(cell.view(np.dtype(np.int64)) - 1).view(np.dtype(np.float64)).value for (cell,) in kind.cells(value)]
             for kind, value in zip((emitter, own), arguments, strict=True)
         )
 
         def lesser(a: Any, b: Any) -> Any:
-            return builder.select(builder.icmp_unsigned("<", a, b), a, b)
+            return builder.select(builder.fcmp_ordered("<", b, a), b, a)
 
-        other = reduce(lesser, others)
-        while (half := other.type.count // 2) >= smallest.lanes:
+        least = reduce(lesser, others, own.widen(least))
+        while (half := least.type.count // 2) >= smallest.lanes:
             masks = (ir.VectorType(_INT, half)(list(range(start, start + half))) for start in (0, half))
-            other = lesser(*(builder.shuffle_vector(other, other, mask) for mask in masks))
-        least = lesser(other, least)
-        return emitter.pack([((emitter.xp.wrap(least) + 1).view(np.dtype(np.float64)),)])
+            least = lesser(*(builder.shuffle_vector(least, least, mask) for mask in masks))
+        return emitter.pack([((emitter.xp.wrap(least).view(np.dtype(np.int64)) + 1).view(np.dtype(np.float64)),)])
 
     return smallest(smallest, tile), emit

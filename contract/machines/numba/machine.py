@@ -14,11 +14,14 @@ from contract.machines.numba.choosing import scratch_rows
 from contract.machines.numba.code import encode, encode_loop
 from contract.machines.numba.instructions import ACROSS
 from contract.machines.numba.lanes import record
+from contract.machines.numba.underflow import find_flag
 from contract.machines.numba.walking import walk_rows
 from contract.machines.numpy import run_whole
 from contract.program.loop import DIVISORS, Loop
 from contract.program.stage import ONE, ZERO, Stage
 from contract.program.trace import Trace
+
+_LONGEST_LEAD = 1024
 
 
 def _way(arithmetic: Arithmetic, trace: Trace, kept: Any, scalars: np.ndarray, noise: Any, states: np.ndarray) -> Any:
@@ -44,6 +47,18 @@ def _scalars(shared: Outcome) -> np.ndarray:
 
 def _stacked(number: Number) -> np.ndarray:
     return np.ascontiguousarray(number[0])[None] if len(number) == 1 else np.ascontiguousarray(np.stack(number))
+
+
+class _Float32:
+    """The handed cells of a stage that takes no arguments, and by how many its rows in range outnumber the others."""
+
+    def __init__(self, handed: np.ndarray) -> None:
+        self.handed, self.lead = handed.astype(np.float32), 0
+        self.fits = bool(((handed == 0) | (self.handed >= np.finfo(np.float32).tiny) & (self.handed < np.inf)).all())
+
+    @property
+    def is_worth_trying(self) -> bool:
+        return self.fits and self.lead > -thresholds.LOST_IN_FLOAT32
 
 
 class NumbaMachine:
@@ -115,6 +130,28 @@ class NumbaMachine:
         ]
         return Arrival(tuple(registers), found, smallest, None if states is None else states.swapaxes(0, 1), known)
 
+    def _run_in_float32(
+        self, arithmetic: Arithmetic, stage: Stage, codes: np.ndarray, shared: Outcome
+    ) -> Outcome | None:
+        """With twice the rows in a tile; or None, if too many of this stage's rows have underflowed."""
+        if "float32" not in stage.prepared:
+            stage.prepared["float32"] = _Float32(shared.outputs[0][0])
+        own, lanes, rows, schedule = stage.prepared["float32"], 2 * self.lanes, len(codes), stage.in_order
+        if not own.is_worth_trying or not (flag := find_flag()):
+            return None
+        code = encode(stage, single=False, linear=True)
+        cells = self._array("buffer", schedule.cells + 1, 1, self.lanes).view(np.float32)
+        cells[ZERO], cells[ONE] = 0, 1
+        outputs = self._array("outputs", rows * stage.output_cells).view(np.float32)[: rows * stage.output_cells]
+        outputs, smallest = outputs.reshape(1, rows, -1), np.empty(rows)
+        records = cells.reshape(-1).view(record(arithmetic.key, lanes, np.float32))
+        buffers = records, cells, own.handed.view(record(arithmetic.key, 1, np.float32)), None
+        given = stage.code_sizes, np.array(codes, np.int32, order="C"), np.zeros((1, rows, 0), np.float32)
+        results = stage.output_runs, outputs, smallest
+        kernels.run_rows(*buffers, code.instructions, code.pool, *given, *results, None, flag)
+        own.lead = min(own.lead + 2 * np.count_nonzero(smallest) - rows, _LONGEST_LEAD)
+        return Outcome(tuple(outputs), smallest)
+
     def run(
         self,
         arithmetic: Arithmetic,
@@ -126,6 +163,8 @@ class NumbaMachine:
     ) -> Outcome:
         rows, parts, schedule, handed = len(codes), len(inputs), stage.in_order, shared.outputs
         lanes = self.lanes if stage.handed else 1
+        if arithmetic.single and lanes > 1 and (found := self._run_in_float32(arithmetic, stage, codes, shared)):
+            return found
         code = encode(stage, single=lanes == 1, linear=arithmetic.ordinary)
         (records, cells), scalars = self._buffer(arithmetic, schedule.cells + 1, lanes), _scalars(shared)
         buffers = records, cells, scalars.reshape(-1).view(record(arithmetic.key, 1)), records if lanes == 1 else None
@@ -140,7 +179,7 @@ class NumbaMachine:
 
         if not code.breaks:
             given = code.instructions, code.pool, stage.code_sizes, codes, values
-            kernels.run_rows(*buffers, *given, schedule.outputs, outputs, smallest, way(slice(None)))
+            kernels.run_rows(*buffers, *given, stage.output_runs, outputs, smallest, way(slice(None)), None)
             return Outcome(tuple(outputs), smallest, states)
 
         # The kernel loads a row in the first stretch of instructions, and stores it in the last.
@@ -151,12 +190,12 @@ class NumbaMachine:
             start = stage.code_sizes, codes[one_row], values[:, one_row].copy()
             for stop, instruction in (*code.breaks, (len(code.instructions), None)):
                 end = (
-                    schedule.outputs[: 0 if instruction else None],
+                    stage.output_runs[: 0 if instruction else None],
                     result,
                     least,
                     None if instruction else way(one_row),
                 )
-                kernels.run_rows(*buffers, code.instructions[done:stop], code.pool, *start, *end)
+                kernels.run_rows(*buffers, code.instructions[done:stop], code.pool, *start, *end, None)
                 start, done = (stage.code_sizes[:0], start[1], start[2][:, :, :0]), stop
                 if instruction:
                     written = run_whole(arithmetic, instruction, buffer, columns)

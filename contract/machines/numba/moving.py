@@ -20,15 +20,14 @@ from contract.program.stage import ZERO
 Array = np.ndarray
 
 _LONG, _INT = ir.IntType(64), ir.IntType(32)
-_VECTOR, _MASK = ir.VectorType(ir.DoubleType(), ACROSS), ir.VectorType(ir.IntType(1), ACROSS)
-_POINTER = _VECTOR.as_pointer()
+_MASK = ir.VectorType(ir.IntType(1), ACROSS)
 _PLACE = types.UniTuple(types.int64, 4)
 _ALL = (1 << ACROSS) - 1
 
 
-def _flat(array: Any) -> Any:
-    """As the type of an argument, it refuses any array but one of float64 in C order."""
-    return array.copy(dtype=types.float64, layout="C")
+def _flat(array: Any, like: Any) -> Any:
+    """As the type of an argument, it refuses any array but one in C order with the floats of `like`."""
+    return array.copy(dtype=like.dtype, layout="C")
 
 
 def _transposed(builder: Any, vectors: list[Any]) -> list[Any]:
@@ -48,26 +47,40 @@ def _transpose(_: Any, source: Any, read: Any, target: Any, written: Any) -> Typ
     after it. `written` is the same, but ends with a bit for each vector that is to be stored."""
 
     def emit(context: Any, b: Any, signature: Any, arguments: Any) -> None:
+        floats, width = ir.VectorType(context.get_value_type(source.dtype), ACROSS), source.dtype.bitwidth
+
         def side(i: int) -> tuple[Any, Any, Any]:
             start, stride, length, which = cgutils.unpack_tuple(b, arguments[i + 1])
             data = context.make_array(signature.args[i])(context, b, arguments[i]).data
             mask = b.bitcast(b.trunc(b.sub(b.shl(_LONG(1), length), _LONG(1)), ir.IntType(ACROSS)), _MASK)
             # Older releases of LLVM have typed pointers.
-            return lambda row: b.bitcast(b.gep(data, [b.add(start, b.mul(row, stride))]), _POINTER), mask, which
+            return (
+                lambda row: b.bitcast(b.gep(data, [b.add(start, b.mul(row, stride))]), floats.as_pointer()),
+                mask,
+                which,
+            )
 
         def masked(name: str, result: Any, *given: Any) -> Any:
             kind = ir.FunctionType(result, [own.type for own in given])
-            return b.call(cgutils.get_or_insert_function(b.module, kind, f"llvm.masked.{name}.v{ACROSS}f64.p0"), given)
+            return b.call(
+                cgutils.get_or_insert_function(b.module, kind, f"llvm.masked.{name}.v{ACROSS}f{width}.p0"), given
+            )
 
         address, mask, last = side(0)
         rows = (b.select(b.icmp_signed("<", last, _LONG(i)), last, _LONG(i)) for i in range(ACROSS))
-        vectors = [masked("load", _VECTOR, address(row), _INT(8), mask, _VECTOR(None)) for row in rows]
+        vectors = [masked("load", floats, address(row), _INT(width // 8), mask, floats(None)) for row in rows]
         address, mask, bits = side(2)
+        is_whole = b.icmp_signed("==", b.extract_value(arguments[3], 2), _LONG(ACROSS))
         for i, vector in enumerate(_transposed(b, vectors)):
-            with b.if_then(b.trunc(b.lshr(bits, _LONG(i)), cgutils.bool_t)):
-                masked("store", ir.VoidType(), vector, address(_LONG(i)), _INT(8), mask)
+            is_stored = b.trunc(b.lshr(bits, _LONG(i)), cgutils.bool_t)
+            # On some processors a masked store takes as long as twenty plain ones.
+            with b.if_then(is_stored), b.if_else(is_whole) as (whole, part):
+                with whole:
+                    b.store(vector, address(_LONG(i)), align=width // 8)
+                with part:
+                    masked("store", ir.VoidType(), vector, address(_LONG(i)), _INT(width // 8), mask)
 
-    return types.none(_flat(source), _PLACE, _flat(target), _PLACE), emit
+    return types.none(_flat(source, target), _PLACE, _flat(target, source), _PLACE), emit
 
 
 @intrinsic
@@ -81,7 +94,7 @@ def _copy(_: Any, source: Any, start: Any, target: Any, first: Any) -> Typed:
         )
         b.store(b.load(old), new)
 
-    return types.none(_flat(source), types.int64, _flat(target), types.int64), emit
+    return types.none(_flat(source, target), types.int64, _flat(target, source), types.int64), emit
 
 
 @inlined
@@ -113,7 +126,9 @@ def give(buffer: Array, cells: Array, position: int, size: int, target: Array, r
             _copy(cells, (position + cell * step) * parts + part, target, start + part * apart + cell)
         for lane in range(0, lanes if lanes > 1 else 0, ACROSS):
             first, bits = start + part * apart + lane * stride, live >> lane & _ALL
-            for cell in range(0, size if bits else 0, ACROSS):
+            for square in range(0, size if bits else 0, ACROSS):
+                # The last square overlaps the one before it, and so is whole too.
+                cell = max(0, min(square, size - ACROSS))
                 count, own = min(ACROSS, size - cell), ((position + cell * step) * parts + part) * lanes + lane
                 read = own, step * parts * lanes, ACROSS, count - 1
                 _transpose(cells, read, target, (first + cell, stride, count, bits))

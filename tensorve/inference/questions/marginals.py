@@ -42,7 +42,7 @@ def marginals(
         ImpossibleEvidenceError: If the evidence has probability zero.
     """
     options = Options(memory_limit, max_operations, threads, optimize)
-    layout, asked = ask(model, targets, evidence, likelihoods, options)
+    layout, asked = ask(model, targets, evidence, likelihoods, options, may_hurry=True)
     if asked.call or len(layout.scopes) < 2 or not options.automatic:
         return Posterior(layout, asked.run())
     from tensorve.inference.questions.groups import together_or_in_groups
@@ -51,11 +51,19 @@ def marginals(
 
 
 def ask(
-    model: Model, targets: TargetsLike, evidence: Any, likelihoods: Any, options: Options, **kind: Any
+    model: Model,
+    targets: TargetsLike,
+    evidence: Any,
+    likelihoods: Any,
+    options: Options,
+    may_hurry: bool = False,
+    **kind: Any,
 ) -> tuple[Targets, Asked]:
     """From names and labels. `kind` holds other fields of the `Question`."""
     check_model(model)
     layout, weights = Targets.of(model, targets), evidence_weights(model, evidence, likelihoods)
     question = Question(None if targets is None else layout.scopes, **kind)
     # With no target there is no adjoint pass.
-    return layout, Asked(model, question if layout.scopes else question._replace(runs=1), weights, options)
+    return layout, Asked(
+        model, question if layout.scopes else question._replace(runs=1), weights, options, may_hurry=may_hurry
+    )

@@ -43,6 +43,6 @@ def test_most_tables_need_no_check():
     assert 0 < len(checked) < len(program.rows.operations) / 2
 
 
-def test_float32_is_for_short_programs_with_mild_tables():
-    models = tv.example("asia"), star(3, 1e-30), tv.example("chain", n=400)
+def test_float32_is_for_mild_tables_whose_rounding_does_not_add_up():
+    models = tv.example("asia"), star(3, 1e-30), tv.chain(400, [[0.9, 0.1], [0.3, 0.7]])
     assert [float32_suffices(engine_of(model), Form()) for model in models] == [True, False, False]

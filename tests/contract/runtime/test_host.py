@@ -30,6 +30,7 @@ def machines(monkeypatch):
 
 def test_a_process_moves_from_numpy_to_numba_once_and_its_answers_stay(machines, monkeypatch):
     monkeypatch.setattr("contract.thresholds.NUMBA_START_SECONDS", 0.01)
+    monkeypatch.setattr("contract.thresholds.DIRECT_RUNS", 0)
     model, expected = tv.example("asia"), marginal(joint(ASIA, {"dysp": "yes"}), ASIA, "lung")
     for _ in range(40):
         assert_marginals(tv.marginals(model, "lung", {"dysp": "yes"})["lung"], expected)

@@ -3,6 +3,7 @@ import pytest
 import tensorve as tv
 from contract import Compiled
 from contract.planning import drop
+from tensorve import thresholds
 from tests.compare import assert_marginals
 from tests.oracle import joint, marginal
 
@@ -23,16 +24,17 @@ def built(monkeypatch):
 
 @pytest.mark.parametrize("options", [{}, {"optimize": "min-fill"}, {"memory_limit": 1e9}], ids=str)
 @pytest.mark.parametrize("targets", [None, "asia", [("tub", "bronc")]], ids=str)
-def test_the_plan_is_the_one_that_runs_on_every_call(targets, options, built):
+def test_the_plan_is_the_one_that_runs_unless_an_early_call_is_cut(targets, options, built):
     model, evidence = tv.example("asia"), {"smoke": "yes"}
     plan = tv.plan(model, targets, evidence, **options)
-    for _ in range(12):
+    for _ in range(thresholds.REPEATS + 12):
         tv.marginals(model, targets, evidence, **options)
     assert tv.plan(model, targets, evidence, **options) == plan
-    for compiled in built[1]:
+    later = built[1][0 if options else thresholds.REPEATS :]
+    for compiled in later:
         own = drop(compiled.tree, range(len(plan.tree.inputs), len(compiled.tree.inputs)))
         assert (own.inputs, own.sizes, own.operations) == (plan.tree.inputs, plan.tree.sizes, plan.operations)
-    assert len(set(built[1])) <= 2
+    assert len(set(later)) <= 2
 
 
 def test_the_questions_to_a_narrow_model_share_their_programs(built):
@@ -41,10 +43,10 @@ def test_the_questions_to_a_narrow_model_share_their_programs(built):
         for other in model.variables:
             evidence = {other: "no"}
             assert_marginals(tv.marginals(model, name, evidence)[name], marginal(joint(model, evidence), model, name))
-    assert len(built[0]) == 2
+    assert len(built[0]) == thresholds.REPEATS + 2
     tv.clear_cache()
     tv.marginals(model)
-    assert len(built[0]) == 3
+    assert len(built[0]) == thresholds.REPEATS + 3
 
 
 @pytest.mark.parametrize(
