@@ -3,11 +3,13 @@
     python benchmarks/batch.py [NETWORK ...] [--backends jax numpy xla cuda] [--recipe-limit SECONDS]
 
 Each contender runs in a fresh process, on JAX's default device, so this is the GPU benchmark too. A timed batch is a
-shuffle of copies of the rows that pyAgrum answered, and every answer in it is compared with pyAgrum's.
+shuffle of copies of the rows that pyAgrum answered, and every answer in it is compared with pyAgrum's. We and the
+recipe get the same batch.
 """
 
 import argparse
 import itertools
+import multiprocessing
 import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
@@ -19,6 +21,7 @@ from recipe import our_job, recipe_cells, recipe_job
 import tensorve as tv
 from contract.limits import usable_cores
 from contract.program import Form
+from contract.runtime.rounding import rounding_share
 
 Reference = tuple[np.ndarray, np.ndarray, np.ndarray]
 """Codes, all marginals side by side, and log P(e)."""
@@ -28,25 +31,37 @@ class Result(NamedTuple):
     row_seconds: float
     first_answer: float
     megabytes: float
-    rows: int
     error: float = 0.0
     operations: float = 0.0
-    traffic: float = 0.0
+    cells: float = 0.0
+    in_float32: bool = False
+
+
+def pyagrum_worker(name: str, seed: int, barrier: Any) -> tuple[Result, Reference]:
+    model = harness.network(name)
+    codes, net = harness.sampled_codes(model, 1000, 0.2, seed), harness.pyagrum_network(model)
+    make = harness.fastest_pyagrum(net, codes, harness.pyagrum_marginals, cores=1)
+    barrier.wait(300)
+    start, engine, answers = time.perf_counter(), make(), []
+    harness.pyagrum_marginals(engine, codes[0])
+    first, start = time.perf_counter() - start, time.perf_counter()
+    while len(answers) < 8 or (len(answers) < len(codes) and time.perf_counter() - start < 1.5):
+        answers.append(harness.pyagrum_marginals(engine, codes[len(answers)]))
+    result = Result((time.perf_counter() - start) / len(answers), first, harness.peak_megabytes())
+    tables, logs = zip(*answers, strict=True)
+    return result, (codes[: len(answers)], np.array([np.concatenate(row) for row in tables]), np.array(logs))
 
 
 def pyagrum(name: str) -> tuple[Result, Reference]:
-    model = harness.network(name)
-    codes, net = harness.sampled_codes(model, 2000, 0.2), harness.pyagrum_network(model)
-    make = harness.fastest_pyagrum(net, codes, harness.pyagrum_marginals)
-    start = time.perf_counter()
-    engine, answers = make(), []
-    harness.pyagrum_marginals(engine, codes[0])
-    first, start = time.perf_counter() - start, time.perf_counter()
-    while len(answers) < 16 or (len(answers) < len(codes) and time.perf_counter() - start < 1.5):
-        answers.append(harness.pyagrum_marginals(engine, codes[len(answers)]))
-    result = Result((time.perf_counter() - start) / len(answers), first, harness.peak_megabytes(), len(answers))
-    tables, logs = zip(*answers, strict=True)
-    return result, (codes[: len(answers)], np.array([np.concatenate(row) for row in tables]), np.array(logs))
+    """One process for each core, all at once."""
+    cores = usable_cores()
+    with multiprocessing.get_context("spawn").Manager() as manager, ThreadPoolExecutor(cores) as pool:
+        barrier = manager.Barrier(cores)
+        found = list(pool.map(lambda seed: harness.isolated(pyagrum_worker, name, seed, barrier), range(cores)))
+    results, references = zip(*found, strict=True)
+    rate, megabytes = sum(1 / own.row_seconds for own in results), sum(own.megabytes for own in results)
+    codes, tables, logs = map(np.concatenate, zip(*references, strict=True))
+    return Result(1 / rate, results[0].first_answer, megabytes), (codes, tables, logs)
 
 
 def checked(reference: Reference, picks: np.ndarray, marginals: Any, log_evidence: Any, tolerance: float) -> float:
@@ -66,64 +81,102 @@ def shuffled(reference: Reference, rows: int) -> np.ndarray:
     return np.random.default_rng(0).permutation(np.arange(rows) % len(reference[0]))
 
 
-def ours(name: str, backend: str, reference: Reference) -> Result:
-    """Under `jit`, as the recipe is, unless the back end is NumPy."""
-    model, scale, place = harness.network(name), 1, np.asarray
-    if backend != "numpy":
-        import jax
-
-        scale, place = 1 if jax.default_backend() == "cpu" else 16, jax.device_put
-        jax.block_until_ready(jax.jit(lambda x: x + 1)(1))
-
-    start = time.perf_counter()
-    query = tv.compile(model, backend=backend)
-    answer = our_job(query)
-    compiled = None if backend == "numpy" else jax.jit(answer)
-    run = answer if compiled is None else lambda codes: jax.block_until_ready(compiled(codes))
-    run(place(reference[0][:16]))
-    first = time.perf_counter() - start
-
-    stage = harness.engine_of(query).program(Form()).rows
-    rows = scale * int(np.clip(2 ** int(np.log2(min(4e9 / stage.work, 1.6e7 / sum(model.sizes)))), 128, 1 << 16))
-    # A CPU is only a stand-in for the GPU's programs, and takes fewer rows of them.
-    rows = {"xla": min(rows, 4096), "cuda": 16}.get(backend, rows) if scale == 1 else rows
-    picks = shuffled(reference, rows)
-    codes = place(reference[0][picks])
-    run(codes)
-    row_seconds, megabytes = harness.seconds(lambda: run(codes)) / rows, harness.peak_megabytes()
-    error = checked(reference, picks, *run(codes), 1e-10 if backend == "numpy" else 1e-5)
-    written = sum(stage.circuit.sizes[operation.out] for operation in stage.operations)
-    return Result(row_seconds, first, megabytes, rows, error, 2 * stage.work, 16 * written)
+class Batch(NamedTuple):
+    rows: int
+    chunk: int
+    """The recipe takes so many rows at a time, which keeps its tables near the cache."""
+    cells: int
+    path: list[tuple[int, ...]]
 
 
-def recipe(name: str, reference: Reference) -> Result:
+def batch_for(name: str) -> Batch:
     import jax
 
-    model = harness.network(name)
-    path = tv.compile(model).plan.path
-    cells = recipe_cells(model, path)
-    if 8 * cells > 16e9:
-        raise harness.Failed(f"memory: {4 * cells / 1e9:,.0f} GB a row")
+    model, on_cpu = harness.network(name), jax.default_backend() == "cpu"
+    cells = recipe_cells(model, path := tv.compile(model).plan.path)
+    chunk = int(np.clip(2 ** int(np.log2((2**25 if on_cpu else 2**31) / cells)), 2, 4096 if on_cpu else 1 << 18))
+    return Batch(max(128, chunk * (8 if on_cpu else 2)), chunk, cells, path)
+
+
+def started_jax() -> Any:
+    import jax
+
     jax.block_until_ready(jax.jit(lambda x: x + 1)(1))
+    return jax
+
+
+def ours(name: str, backend: str, reference: Reference, rows: int, timed: bool = True) -> Result:
+    """Under `jit`, as the recipe is, unless the back end is NumPy."""
+    model, jax, picks = harness.network(name), backend != "numpy" and started_jax(), shuffled(reference, rows)
+    codes, tolerance = reference[0][picks], 1e-5 if jax else 1e-10
     start = time.perf_counter()
-    on_cpu = jax.default_backend() == "cpu"
-    rows = int(np.clip(2 ** int(np.log2((2**25 if on_cpu else 2**31) / cells)), 2, 4096 if on_cpu else 1 << 18))
-    picks = shuffled(reference, rows)
-    codes, run = jax.device_put(reference[0][picks].astype(np.int32)), jax.jit(recipe_job(model, path))
-    answers = jax.block_until_ready(run(codes))
-    first = time.perf_counter() - start
+    query = tv.compile(model, backend=backend)
+    answer, codes = (jax.jit(our_job(query)), jax.device_put(codes)) if jax else (our_job(query), codes)
+    run = (lambda: jax.block_until_ready(answer(codes))) if jax else lambda: answer(codes)
+    found, first = run(), time.perf_counter() - start
+    checked(reference, picks, *found, tolerance)
+    if not timed:
+        return Result(np.nan, first, np.nan)
+    del found
+    harness.seconds(run, 0.5, 1)
+    row_seconds, megabytes = harness.seconds(run) / rows, harness.peak_megabytes()
+    program = harness.engine_of(query).program(Form())
+    written = sum(program.rows.circuit.sizes[operation.out] for operation in program.rows.operations)
+    in_float32 = backend == "jax" and rounding_share(program) <= 2
+    error = checked(reference, picks, *run(), tolerance)
+    return Result(row_seconds, first, megabytes, error, 2 * program.rows.work, written, in_float32)
+
+
+def recipe(name: str, reference: Reference, batch: Batch) -> Result:
+    if 8 * batch.cells > 16e9:
+        raise harness.Failed(f"memory: {4 * batch.cells / 1e9:,.0f} GB a row")
+    model, jax, picks = harness.network(name), started_jax(), shuffled(reference, batch.rows)
+    start = time.perf_counter()
+    chunks = jax.device_put(list(reference[0][picks].astype(np.int32).reshape(-1, batch.chunk, len(model.sizes))))
+    answer = jax.jit(recipe_job(model, batch.path))
+
+    def run() -> list[Any]:
+        return [jax.block_until_ready(answer(chunk)) for chunk in chunks]
+
+    found, first = run(), time.perf_counter() - start
     # The recipe is held to a looser bound than ours, so that a GPU's reduced precision does not put it out of the race.
-    error = checked(reference, picks, *answers, 1e-2)
-    row_seconds = harness.seconds(lambda: jax.block_until_ready(run(codes))) / rows
-    return Result(row_seconds, first, harness.peak_megabytes(), rows, error)
+    error = checked(reference, picks, *map(np.concatenate, zip(*found, strict=True)), 1e-2)
+    return Result(harness.seconds(run, 2, 1) / batch.rows, first, harness.peak_megabytes(), error)
 
 
-def machine_peaks() -> tuple[float, float]:
-    """Operations a second in a large float64 matrix product, and bytes a second in a large copy, on all cores."""
-    square, pairs = np.ones((2048, 2048)), np.ones((usable_cores(), 2, 1 << 25))
+def machine_peaks() -> tuple[list[float], float]:
+    """Operations a second in a large matrix product of each float type, and bytes a second in a large copy."""
+    squares, pairs = [np.ones((2048, 2048), dtype) for dtype in "df"], np.ones((usable_cores(), 2, 1 << 25))
     with ThreadPoolExecutor(usable_cores()) as pool:
         copying = harness.seconds(lambda: list(pool.map(lambda pair: np.copyto(*pair), pairs)))
-    return 2 * 2048**3 / harness.seconds(lambda: square @ square), pairs.nbytes / copying
+    return [2 * 2048**3 / harness.seconds(lambda a=a: a @ a) for a in squares], pairs.nbytes / copying
+
+
+def contest(name: str, backends: list[str], recipe_limit: float) -> dict[str, Any]:
+    """Each contender's result, or why it has none."""
+    (peer, reference), batch = pyagrum(name), harness.isolated(batch_for, name)
+    row = {backend: harness.isolated(ours, name, backend, reference, batch.rows) for backend in backends}
+    with harness.fresh_install():
+        row["fresh install"] = harness.isolated(ours, name, backends[0], reference, batch.rows, False)
+    try:
+        row["recipe"] = harness.isolated(recipe, name, reference, batch, timeout=recipe_limit)
+    except harness.Failed as failure:
+        row["failure"] = str(failure)
+    return {**row, "pyAgrum": peer, "rows": batch.rows}
+
+
+def print_limits(results: dict[str, Result]) -> None:
+    peaks, copying = harness.isolated(machine_peaks)
+    print(
+        f"\nThe host reaches {peaks[0] / 1e9:.0f} GFLOP/s in a float64 matrix product, {peaks[1] / 1e9:.0f} in float32,"
+    )
+    print(f"and {copying / 1e9:.0f} GB/s in a copy.")
+    harness.print_header(["", "bits", "operations a row", "GFLOP/s", "% of peak", "GB/s", "% of copy"])
+    for name, own in results.items():
+        size = 4 if own.in_float32 else 8
+        rate, traffic = own.operations / own.row_seconds, 2 * size * own.cells / own.row_seconds
+        shares = rate / 1e9, round(100 * rate / peaks[own.in_float32]), traffic / 1e9, round(100 * traffic / copying)
+        harness.print_row([name, 8 * size, float(own.operations), *shares])
 
 
 def main() -> None:
@@ -135,50 +188,38 @@ def main() -> None:
     harness.print_machine("pyagrum")
 
     table: dict[str, dict[str, Any]] = {}
-    backends = arguments.backends
-    harness.print_header(["µs a row", *backends, "pyAgrum", "recipe", "pyAgrum / ours", "recipe / ours", "our error"])
+    backends, first = arguments.backends, arguments.backends[0]
+    ratios = ["recipe / ours", "pyAgrum / ours"]
+    harness.print_header(["µs a row", "rows", *backends, "recipe", "pyAgrum", *ratios, "our error"])
     for name in arguments.networks:
-        peer, reference = harness.isolated(pyagrum, name)
-        row = table[name] = {backend: harness.isolated(ours, name, backend, reference) for backend in backends}
-        own, row["pyAgrum"] = row[backends[0]], peer
-        try:
-            if not arguments.recipe_limit:
-                raise harness.Failed("not run")
-            row["recipe"] = harness.isolated(recipe, name, reference, timeout=arguments.recipe_limit)
-            rival = row["recipe"].row_seconds * 1e6, row["recipe"].row_seconds / own.row_seconds
-        except harness.Failed as failure:
-            rival = str(failure), ""
-        times = [row[key].row_seconds * 1e6 for key in (*backends, "pyAgrum")]
-        harness.print_row([name, *times, rival[0], peer.row_seconds / own.row_seconds, rival[1], f"{own.error:.0e}"])
+        row = table[name] = contest(name, backends, arguments.recipe_limit)
+        times = [
+            row[who].row_seconds * 1e6 if who in row else row["failure"] for who in (*backends, "recipe", "pyAgrum")
+        ]
+        shares = [row[who].row_seconds / row[first].row_seconds if who in row else "" for who in ("recipe", "pyAgrum")]
+        harness.print_row([name, f"{row['rows']:,}", *times, *shares, f"{row[first].error:.0e}"])
 
-    def mean_ratio(peer: str, field: str, backend: str = backends[0]) -> float:
+    def mean_ratio(peer: str, field: str, who: str = first) -> float:
         rows = (row for row in table.values() if peer in row)
-        return harness.geometric_mean(getattr(row[peer], field) / getattr(row[backend], field) for row in rows)
+        return harness.geometric_mean(getattr(row[peer], field) / getattr(row[who], field) for row in rows)
 
-    ratios = mean_ratio("pyAgrum", "row_seconds"), mean_ratio("recipe", "row_seconds")
-    harness.print_row(["geometric mean", *[""] * (len(backends) + 2), *ratios, ""])
+    means = mean_ratio("recipe", "row_seconds"), mean_ratio("pyAgrum", "row_seconds")
+    harness.print_row(["geometric mean", *[""] * (len(backends) + 3), *means, ""])
     for backend in backends[1:]:
         ratio, worst = mean_ratio("recipe", "row_seconds", backend), max(row[backend].error for row in table.values())
         print(f"\nbackend={backend}: recipe / ours {harness.figure(ratio)} in the mean, largest error {worst:.0e}")
 
-    contenders = [backends[0], "recipe", "pyAgrum"]
-    titles = itertools.product(["first answer, s", "peak MB", "rows"], contenders)
-    harness.print_header(["", *(f"{who}: {what}" for what, who in titles)])
+    columns = [
+        *itertools.product(["first_answer"], ["fresh install", first, "recipe"]),
+        *itertools.product(["megabytes"], [first, "recipe", "pyAgrum"]),
+    ]
+    titles = ["first batch, s: fresh install", "kernels on disk", "recipe", "peak MB: ours", "recipe", "pyAgrum"]
+    harness.print_header(["", *titles])
     for name, row in table.items():
-        cells = itertools.product(["first_answer", "megabytes", "rows"], contenders)
-        harness.print_row([name, *(getattr(row[who], field) if who in row else "" for field, who in cells)])
-    print(f"\nFirst answer, recipe / ours, geometric mean: {harness.figure(mean_ratio('recipe', 'first_answer'))}")
-
-    operations, traffic = harness.isolated(machine_peaks)
-    print(
-        f"\nThe host's peaks: {operations / 1e9:.0f} GFLOP/s in a matrix product, {traffic / 1e9:.0f} GB/s in a copy."
-    )
-    harness.print_header(["", "operations a row", "GFLOP/s", "% of peak", "GB/s", "% of copy"])
-    for name, row in table.items():
-        own = row[backends[0]]
-        rates = own.operations / own.row_seconds, own.traffic / own.row_seconds
-        shares = rates[0] / 1e9, round(100 * rates[0] / operations), rates[1] / 1e9, round(100 * rates[1] / traffic)
-        harness.print_row([name, float(own.operations), *shares])
+        harness.print_row([name, *(getattr(row[who], field) if who in row else "" for field, who in columns)])
+    ratio = harness.figure(mean_ratio("recipe", "first_answer", "fresh install"))
+    print(f"\nFirst batch on a fresh install, recipe / ours, geometric mean: {ratio}")
+    print_limits({name: row[first] for name, row in table.items()})
 
 
 if __name__ == "__main__":

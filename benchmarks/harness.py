@@ -8,9 +8,10 @@ import platform
 import resource
 import statistics
 import sys
+import tempfile
 import time
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -18,7 +19,11 @@ from typing import Any
 
 import numpy as np
 
+import contract
 import tensorve as tv
+
+# A steady speed is that of the kernels. Only starting.py, and the first answers in batch.py, go without them.
+os.environ.setdefault("TENSORVE_COMPILE", "wait")
 
 DATA = Path(os.environ.get("TENSORVE_DATA", Path(__file__).resolve().parents[2] / "shared" / "data"))
 BENCHMARK_SET = "alarm hepar2 insurance andes water pathfinder pigs mildew diabetes munin link barley munin1".split()  # noqa: SIM905
@@ -46,6 +51,7 @@ def engine_of(query: tv.Query) -> Any:
 
 def start_numba() -> None:
     """As in a process that has done one large job."""
+    contract.load_kernels()
     tv.compile(tv.example("asia"), [], backend="numpy")(np.zeros((1 << 20, 8), np.int8))
 
 
@@ -85,9 +91,9 @@ def pyagrum_marginals(
 
 
 def fastest_pyagrum(
-    net: Any, codes: np.ndarray, ask: Callable[[Any, np.ndarray], Any], target: int | None = None
+    net: Any, codes: np.ndarray, ask: Callable[[Any, np.ndarray], Any], target: int | None = None, cores: int = 0
 ) -> Callable[[], Any]:
-    """What makes the engine, at one thread or all, that is fastest on the first rows."""
+    """What makes the engine, at one thread or all `cores`, that is fastest on the first rows."""
     import pyagrum as gum
 
     def make(kind: Any, threads: int) -> Any:
@@ -99,7 +105,7 @@ def fastest_pyagrum(
 
     kinds = [gum.LazyPropagation, gum.ShaferShenoyInference] + [gum.VariableElimination] * (target is not None)
     best, least, rows = None, math.inf, 50
-    for kind, threads in itertools.product(kinds, sorted({1, os.cpu_count() or 1})):
+    for kind, threads in itertools.product(kinds, sorted({1, cores or os.cpu_count() or 1})):
         engine, times = make(kind, threads), []
         for row in codes[:rows]:
             times.append(seconds(partial(ask, engine, row), 0, 1))
@@ -174,6 +180,32 @@ def isolated(function: Callable[..., Any], *arguments: Any, timeout: float = 600
     if isinstance(result, Failed):
         raise result
     return result
+
+
+def wait_for_compilers() -> None:
+    """For the processes that compile kernels into the present cache."""
+    import psutil
+
+    def is_compiling(process: Any) -> bool:
+        words = process.info["cmdline"] or [""]
+        return "contract.background" in " ".join(words) and words[-1].startswith(os.environ["NUMBA_CACHE_DIR"])
+
+    while any(map(is_compiling, psutil.process_iter(["cmdline"]))):
+        time.sleep(0.2)
+
+
+@contextmanager
+def fresh_install() -> Iterator[None]:
+    """Processes that start within find nothing compiled on disk. It ends when their compilers have."""
+    usual = dict(os.environ)
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ.update(NUMBA_CACHE_DIR=folder, TENSORVE_COMPILE="")
+        try:
+            yield
+        finally:
+            wait_for_compilers()
+            os.environ.clear()
+            os.environ.update(usual)
 
 
 def geometric_mean(values: Iterable[float]) -> float:

@@ -38,14 +38,14 @@ def mean_seconds(ask: Callable[[Any], Any], questions: Sequence[Any], budget: fl
 
 
 def marginals(name: str, one_target: bool) -> list[Any]:
-    """The first call, then the mean of later ones after 50 or three seconds of warming up."""
+    """The mean from the very first call, over as many as take pyAgrum a second; and then over as many later ones."""
     model = harness.network(name)
-    codes, net = harness.sampled_codes(model, 2050, 0.2), harness.pyagrum_network(model)
+    codes, net = harness.sampled_codes(model, 4050, 0.2), harness.pyagrum_network(model)
     target = model.topological_order[len(model.sizes) // 2] if one_target else None
     names = model.variables if target is None else [model.variables[target]]
     if target is not None:
         codes[:, target] = -1
-    cases = [labelled(model, row) for row in codes]
+    cases, others = ([labelled(model, row) for row in rows[:2000]] for rows in (codes, codes[::-1][50:]))
 
     def ours(case: dict[str, str]) -> list[np.ndarray]:
         posterior = tv.marginals(model, None if target is None else names, case)
@@ -54,14 +54,19 @@ def marginals(name: str, one_target: bool) -> list[Any]:
     def theirs(engine: Any, row: np.ndarray) -> list[np.ndarray]:
         return harness.pyagrum_marginals(engine, row, target, evidence_probability=False)[0]
 
-    first = harness.seconds(lambda: ours(cases[-1]), 0, 1)
-    mean_seconds(ours, cases[-50:], 3)
-    engine = harness.fastest_pyagrum(net, codes, theirs, target)()
+    # pyAgrum is imported by now, so our modules are too.
+    tv.marginals(tv.example("asia"), evidence={"smoke": "yes"})
+    make, start = harness.fastest_pyagrum(net, codes, theirs, target), time.perf_counter()
+    engine, making = make(), time.perf_counter() - start
     peer, expected = mean_seconds(lambda row: theirs(engine, row), codes[:2000], 1)
-    own, found = mean_seconds(ours, cases[: len(expected)], np.inf)
-    for pair in zip(found, expected, strict=True):
+    cases, peer = cases[: len(expected)], peer + making / len(expected)
+    own, found = mean_seconds(ours, cases, np.inf)
+    mean_seconds(ours, [labelled(model, row) for row in codes[-50:]], 1)
+    later, again = mean_seconds(ours, others[: len(cases)], np.inf)
+    steady, more = mean_seconds(lambda row: theirs(engine, row), codes[::-1][50 : 50 + len(cases)], np.inf)
+    for pair in zip(found + again, expected + more, strict=True):
         np.testing.assert_allclose(*map(np.concatenate, pair), atol=1e-10)
-    return [first * 1e3, own * 1e3, peer * 1e3, peer / own, harness.peak_megabytes()]
+    return [len(cases), own * 1e3, peer * 1e3, peer / own, later * 1e3, steady * 1e3, steady / later]
 
 
 PYAGRUM_PROCESS = """
@@ -151,22 +156,21 @@ def sample(name: str) -> list[Any]:
 
 def report(header: list[str], job: Callable[..., list[Any]], names: Sequence[str], *arguments: Any) -> None:
     harness.print_header(header)
-    column, ratios = next(i for i, title in enumerate(header) if " / " in title), []
+    rows = []
     for name in names:
-        row = [name, *harness.isolated(job, name, *arguments)]
-        harness.print_row(row)
-        ratios.append(row[column])
+        rows.append([name, *harness.isolated(job, name, *arguments)])
+        harness.print_row(rows[-1])
     if len(names) > 1:
-        harness.print_row(
-            ["geometric mean", *[""] * (column - 1), harness.geometric_mean(ratios), *[""] * (len(header) - column - 1)]
-        )
+        columns = zip(header, *rows, strict=True)
+        means = [harness.geometric_mean(cells) if " / " in title else "" for title, *cells in columns]
+        harness.print_row(["geometric mean", *means[1:]])
 
 
 def main() -> None:
     networks = [word for word in sys.argv[1:] if word in harness.BENCHMARK_SET] or harness.BENCHMARK_SET
     jobs = [word for word in sys.argv[1:] if word not in networks] or ["all", "one", "process", "mpe", "sample"]
     harness.print_machine("pyagrum")
-    columns = ["first call, ms", "later calls, ms", "pyAgrum, ms", "pyAgrum / ours", "peak MB, both"]
+    columns = ["calls", "from the start, ms", "pyAgrum's", "pyAgrum / ours", "later, ms", "pyAgrum's", "pyAgrum / ours"]
     if "all" in jobs:
         report(["All marginals", *columns], marginals, networks, False)
     if "one" in jobs:
@@ -183,7 +187,8 @@ def main() -> None:
             MPE_SET,
         )
     if "sample" in jobs:
-        report(["100,000 samples", *columns[:2], "pgmpy, ms", "pgmpy / ours", "peak MB, both"], sample, ["alarm"])
+        columns = ["first call, ms", "later calls, ms", "pgmpy, ms", "pgmpy / ours", "peak MB, both"]
+        report(["100,000 samples", *columns], sample, ["alarm"])
 
 
 if __name__ == "__main__":

@@ -37,7 +37,7 @@ SIDE, EXAMPLES = 10, 64
 PIXELS = SIDE * SIDE
 EDGES = [(i, i + 1) for i in range(PIXELS) if (i + 1) % SIDE] + [(i, i + SIDE) for i in range(PIXELS - SIDE)]
 STEPS, STATES, SEQUENCES = 1000, 32, 64
-EM_ROWS, EM_ITERATIONS = 10_000, 30
+EM_ROWS, EM_ITERATIONS = 4000, 3
 TOLERANCE = 1e-4
 
 
@@ -230,19 +230,17 @@ def em_inputs() -> tuple[Any, np.ndarray]:
 
 
 def em_ours() -> Timing:
-    """An iteration's time is the difference between a long fit and a short one, which have the same set-up."""
+    """The whole fit, both as the first thing that the process does and later."""
     start, codes = em_inputs()
 
-    def run(iterations: int) -> Any:
-        return tv.fit(start, codes, max_iterations=iterations, tolerance=0)
+    def run() -> Any:
+        return tv.fit(start, codes, max_iterations=EM_ITERATIONS, tolerance=0)
 
-    first, ready = clocked(run, 1)
-    short, long = (min(clocked(run, n)[1] for _ in range(2)) for n in (1, 1 + EM_ITERATIONS))
-    return Timing((long - short) / EM_ITERATIONS, ready, peak_megabytes(), list(first.model.tables.values()))
+    (_, ready), (fitted, later) = clocked(run), clocked(run)
+    return Timing(later, ready, peak_megabytes(), list(fitted.model.tables.values()))
 
 
 def em_pyagrum() -> Timing:
-    """A fit also makes passes before its first iteration. Their share, as measured on fewer rows, is left out."""
     import pyagrum as gum
 
     start, codes = em_inputs()
@@ -263,16 +261,15 @@ def em_pyagrum() -> Timing:
         return clocked(learner.learnParameters, net, False)
 
     threads = min({1, gum.getNumberOfLogicalProcessors()}, key=lambda threads: run(300, threads)[1])
-    short, long = (run(EM_ROWS // 20, threads, iterations)[1] for iterations in (1, 5))
-    learned, spent = run(EM_ROWS, threads)
+    learned, spent = run(EM_ROWS, threads, EM_ITERATIONS)
     tables = [
         learned.cpt(f"v{scope[-1]}").reorganize([f"v{v}" for v in scope[::-1]]).toarray() for scope in start.scopes
     ]
-    return Timing(spent * (long - short) / 4 / short, spent, peak_megabytes(), tables)
+    return Timing(spent, spent, peak_megabytes(), tables)
 
 
-def em_by_einsum(model: Any, codes: np.ndarray) -> list[np.ndarray]:
-    """The tables after one iteration, with a contraction of its own for the counts of each."""
+def em_by_einsum(model: Any, codes: np.ndarray) -> Any:
+    """The model after one iteration, with a contraction of its own for the counts of each."""
     row, operands = len(model.sizes), []
     for factor, scope in zip(model.factors, model.scopes, strict=True):
         column = codes[:, scope[-1], None]
@@ -288,12 +285,15 @@ def em_by_einsum(model: Any, codes: np.ndarray) -> list[np.ndarray]:
         joint = opt_einsum.contract(*operands, [row, *scope], optimize="greedy")
         counts = (joint / joint.sum(axis=tuple(range(1, joint.ndim)), keepdims=True)).sum(axis=0)
         tables.append(counts / counts.sum(axis=-1, keepdims=True))
-    return tables
+    return tv.BayesianNetwork(model.states, map(tv.Factor, (factor.variables for factor in model.factors), tables))
 
 
 def em(ours: bool) -> None:
-    title = f"EM iteration, alarm, {EM_ROWS:,} rows, 20% missing"
-    compare(title, {"tensorve": em_ours, "pyAgrum": em_pyagrum}, em_by_einsum(*em_inputs()), ours)
+    title = f"A fit of {EM_ITERATIONS} iterations, alarm, {EM_ROWS:,} rows, 20% missing"
+    model, codes = em_inputs()
+    for _ in range(EM_ITERATIONS):
+        model = em_by_einsum(model, codes)
+    compare(title, {"tensorve": em_ours, "pyAgrum": em_pyagrum}, list(model.tables.values()), ours)
 
 
 def chain_inputs(steps: int, states: int, sequences: int) -> tuple[np.ndarray, ...]:
