@@ -5,7 +5,7 @@ import numpy as np
 import tensorve as tv
 from contract import Semiring
 from tensorve.inference.compiled.arguments import read_arguments
-from tensorve.inference.lowering import Question
+from tensorve.inference.question import Question
 
 MARGINALS, SAMPLE, MPE = Question(None), Question(traced=True), Question(semiring=Semiring.MAX, traced=True)
 

@@ -24,6 +24,14 @@ _PARTNERS = 12
 _SPARE_EDGES = 20_000
 
 
+def strides_of(scope: Sequence[int], sizes: Sequence[int]) -> dict[int, int]:
+    """How many cells apart the states of each label lie in a flat table."""
+    strides, step = {}, 1
+    for label in reversed(scope):
+        strides[label], step = step, step * sizes[label]
+    return strides
+
+
 @dataclass(frozen=True)
 class Order:
     """Marks integer labels as an elimination order, which a bare list could not tell from a path."""

@@ -1,8 +1,9 @@
 """A straight-line program over flat tables, with the passes that differentiate and simplify it.
 
-It has two operations, `out = base + sum of x * y` along a pattern and `out = x / y` for a single cell y. A
-*pattern* says which cells of two tables are multiplied and summed into which cell of a third. The operations are
-closed under differentiation, so a back end that runs them runs derivatives of every order.
+An exact program has two operations, `out = base + sum of x * y` along a pattern and `out = x / y` for a single cell y.
+A bound also takes inverse square roots. A *pattern* says which cells of two tables are multiplied and summed into which
+cell of a third. The operations are closed under differentiation, so a back end that runs them runs derivatives of every
+order.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Sequence

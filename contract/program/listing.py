@@ -14,6 +14,7 @@ import numpy as np
 from contract import thresholds
 from contract.errors import TooLargeError
 from contract.limits import Limits
+from contract.planning.elimination import strides_of
 from contract.planning.live import Live, TooManyTermsError, affordable_terms, most_terms, relation_of
 from contract.planning.tree import Counts, Tree
 from contract.program.circuit import Terms
@@ -129,6 +130,5 @@ class Listing:
         """Where each term has its cell in the table of a node."""
         bound = self.live.cells[node].bound if node in self.compact else frozenset()
         labels = [label for label in self.dense.scopes[node] if label not in bound]
-        sizes = [self.sizes[label] for label in labels]
-        strides = {label: prod(sizes[i + 1 :]) for i, label in enumerate(labels)}
-        return along(strides, rows * prod(sizes) if node in self.compact else None)
+        cells = prod(self.sizes[label] for label in labels)
+        return along(strides_of(labels, self.sizes), rows * cells if node in self.compact else None)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from contract.errors import TooLargeError
+from contract.planning.elimination import strides_of
 from contract.program.circuit import Dense, Terms
 from contract.program.layout import Support
 
@@ -124,7 +125,7 @@ class _Lists:
             if stored is not None and stored not in self.rank_starts:
                 live = np.frombuffer(stored, bool)
                 self.rank_starts[stored] = self._ranks(np.where(live, np.cumsum(live, dtype=np.int32) - 1, _NONE))
-        in_x, in_y, in_terms = (_strides(sizes, scope) for scope in (x.scope, y.scope, labels))
+        in_x, in_y, in_terms = (strides_of(scope, sizes) for scope in (x.scope, y.scope, labels))
         self.known.append([(v, in_x.get(v, 0), in_y.get(v, 0)) for v in in_x | in_y if v not in in_terms])
         self.chosen.append([(v, in_terms[v], sizes[v], FULL) for v in labels])
         firsts = self.rank_starts[x.stored], self.rank_starts[y.stored]
@@ -144,20 +145,12 @@ class _Lists:
 
         firsts = {id(values): padded(values) for values in {id(own): own for own in (terms.x, terms.y)}.values()}
         is_spare = choice.known and choice.known[0] >= len(self.sizes)
-        strides = {choice.known[0]: 1} if is_spare else _strides(self.sizes, choice.known)
+        strides = {choice.known[0]: 1} if is_spare else strides_of(choice.known, self.sizes)
         self.known.append([(v, stride * width, stride * width) for v, stride in strides.items()])
         states = choice.states.items()
         self.chosen.append([(v, 1, 1 + own.max(initial=0), firsts.get(id(own)) or padded(own)) for v, own in states])
         self._step((firsts[id(terms.x)], firsts[id(terms.y)]), ((width, 1, 1),))
         self.tables += choice.x, choice.y
-
-
-def _strides(sizes: Sequence[int], scope: tuple[int, ...]) -> dict[int, int]:
-    strides, step = {}, 1
-    for label in reversed(scope):
-        strides[label] = step
-        step *= sizes[label]
-    return strides
 
 
 def _padded(lists: list[list[tuple[int, ...]]], fill: tuple[int, ...]) -> np.ndarray:

@@ -5,13 +5,12 @@ Importing this module loads Numba.
 
 from collections.abc import Sequence
 from itertools import accumulate
-from math import prod
 from typing import Any
 
 import numpy as np
 
 from contract.compiling import kernel
-from contract.planning.elimination import Scope
+from contract.planning.elimination import Scope, strides_of
 
 _COOLING, _STAGES = 1e-4, 60
 
@@ -25,11 +24,7 @@ def annealed(
     finite = np.where(cells > -np.inf, cells, np.nan)
     spans = np.nan_to_num(np.fmax.reduceat(finite, starts) - np.fmin.reduceat(finite, starts))
     cells = np.maximum(cells, np.nan_to_num(np.fmin.reduce(finite)) - 2 * spans.max() - 1)
-    uses = [
-        (label, table, prod(sizes[other] for other in scope[axis + 1 :]))
-        for table, scope in enumerate(scopes)
-        for axis, label in enumerate(scope)
-    ]
+    uses = [(label, i, step) for i, scope in enumerate(scopes) for label, step in strides_of(scope, sizes).items()]
     labels, tables, strides = np.ascontiguousarray(np.array(sorted(uses)).T)
     sweeps = max(1, int(lookups / _STAGES / np.array(sizes)[labels].sum()))
     temperatures = (2 * spans.max() or 1) * np.geomspace(1, _COOLING, _STAGES).repeat(sweeps)

@@ -12,7 +12,7 @@ from math import prod
 import numpy as np
 
 from contract.interrupts import uninterrupted
-from contract.planning.elimination import Scope
+from contract.planning.elimination import Scope, strides_of
 from contract.relaxation.buckets import Bucket
 
 _LEAST_WEIGHT = 1e-3
@@ -60,13 +60,7 @@ class Relaxation:
                 )
                 for start, labels, sender in own:
                     parts.append((start, len(strides), sender))
-                    steps = dict(
-                        zip(
-                            labels[::-1],
-                            accumulate((sizes[x] for x in labels[::-1]), int.__mul__, initial=1),
-                            strict=False,
-                        )
-                    )
+                    steps = strides_of(labels, sizes)
                     strides += [steps.get(x, 0) for x in scope]
                 table, axis, profile, end = table + cells[i], axis + len(scope), profile + sizes[label], end + shared
             groups.append(groups[-1] + len(group))

@@ -41,7 +41,10 @@ class Rules:
         self, backend: Any, network: Network, form: Form, at: Arguments, evaluate: Callable[[Form, Arguments], Any]
     ) -> None:
         if network.mixed or not (network.semiring.differentiable or network.traced):
-            raise ExpressionError("These maxima have no derivatives here. Use the log semiring, or stop the gradient.")
+            raise ExpressionError(
+                "Maxima for each state, and maxima of sums, have no derivatives. Stop the gradient of their inputs, or "
+                "differentiate a sum or a best assignment's weight."
+            )
         self.backend, self.xp, self.network = backend, backend.xp, network
         self.form, self.at, self.evaluate = form, at, evaluate
 

@@ -13,8 +13,8 @@ from tensorve.comparison.methods import may_search_long, named_methods, obstacle
 from tensorve.comparison.results import Comparison, Row
 from tensorve.comparison.subjects import Measure, OfAModel, OfAnEinsum, Subject
 from tensorve.inference.einsums import is_einsum
-from tensorve.inference.lowering import Options
 from tensorve.inference.posterior import TargetsLike
+from tensorve.inference.question import Options
 from tensorve.inference.questions.expression import Einsum
 from tensorve.model import Model
 

@@ -13,9 +13,10 @@ from tensorve import thresholds
 from tensorve.cases.evidence import evidence_weights
 from tensorve.inference.asking import Asked
 from tensorve.inference.einsums import contraction_of, expression_of, plan_of
-from tensorve.inference.lowering import Lowering, Options
+from tensorve.inference.lowering import Lowering
 from tensorve.inference.plans import Plan
 from tensorve.inference.posterior import Targets, TargetsLike
+from tensorve.inference.question import Options
 from tensorve.inference.questions.expression import Einsum
 from tensorve.inference.questions.marginals import ask
 from tensorve.model import Model

@@ -17,7 +17,7 @@ from tensorve.draw.canvas import SIZE, SMALL, Box, Canvas, check_limit, label, t
 from tensorve.draw.layered import layered_layout
 from tensorve.draw.stress import stress_layout
 from tensorve.inference import decide, marginals
-from tensorve.inference.lowering import Keywords
+from tensorve.inference.question import Keywords
 from tensorve.model import BayesianNetwork, InfluenceDiagram, Model
 from tensorve.model.networks import check_model
 from tensorve.model.structure import positions_of

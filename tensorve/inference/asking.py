@@ -20,7 +20,9 @@ from tensorve import thresholds
 from tensorve.cases.evidence import evidence_weights
 from tensorve.errors import ImpossibleEvidenceError
 from tensorve.inference.culprits import blamed
-from tensorve.inference.lowering import FactorTree, Given, Lowered, Lowering, Options, Pruning, Question
+from tensorve.inference.lowering import FactorTree, Lowered, Lowering
+from tensorve.inference.pruning import Pruning
+from tensorve.inference.question import Given, Options, Question
 from tensorve.inference.restriction import impossible
 from tensorve.model import Model
 

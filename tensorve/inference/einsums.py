@@ -5,8 +5,8 @@ from typing import Any
 from contract import Contraction, Expression, OptionError, PathError
 from contract.planning import Order, Tree
 from tensorve.errors import suggest
-from tensorve.inference.lowering import Options
 from tensorve.inference.plans import Plan
+from tensorve.inference.question import Options
 from tensorve.inference.questions.expression import Einsum
 
 

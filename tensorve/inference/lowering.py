@@ -1,165 +1,23 @@
-"""The one way from a model and a question to a compiled contraction: prune, cut, simplify, plan, and fill."""
+"""The one way from a model and a question to a compiled contraction: plans what `Pruning` leaves, and fills it."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Hashable
+from dataclasses import replace
 from math import prod
-from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from contract import Compiled, Limits, Operands, PathError, Result, Semiring, Source, TooLargeError, cached
-from contract.planning import Order, Phase, Tree, attach, drop, find_tree, relabelled
+from contract import Compiled, Operands, Result, Semiring, Source, TooLargeError, cached
+from contract.planning import Phase, Tree, attach, drop, find_tree, relabelled
 from tensorve import thresholds
-from tensorve.errors import ModelError
 from tensorve.inference.plans import Plan, Scope
-from tensorve.inference.restriction import Restriction
+from tensorve.inference.pruning import Pruning
+from tensorve.inference.question import Options, Question
 from tensorve.model import BayesianNetwork, Model
-from tensorve.model.structure import positions_of
 
 if TYPE_CHECKING:
     from tensorve.inference.simplifying.rewriting import Simplified
-
-
-class Keywords(TypedDict, total=False):
-    """The options of every question, which `marginals` describes."""
-
-    optimize: Any
-    memory_limit: float | None
-    max_operations: float | None
-    threads: int | None
-
-
-@dataclass(frozen=True)
-class Options(Limits):
-    optimize: Any = "auto"
-    max_width: int | None = None
-    """If set, a wider tree is split into mini-buckets, and its total is only an upper bound."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if isinstance(self.optimize, Iterable) and not isinstance(self.optimize, str) and not callable(self.optimize):
-            steps = (tuple(step) if isinstance(step, list | np.ndarray) else step for step in self.optimize)
-            object.__setattr__(self, "optimize", tuple(steps))
-
-    @property
-    def automatic(self) -> bool:
-        return isinstance(self.optimize, str) and self.optimize == "auto"
-
-    @property
-    def is_path(self) -> bool:
-        return isinstance(self.optimize, tuple) and not all(isinstance(step, str) for step in self.optimize)
-
-    def key(self, *more: Hashable) -> Hashable | None:
-        """For the cache, or None with an optimiser, which may have a state of its own."""
-        steps = self.optimize if isinstance(self.optimize, tuple) else ()
-        stable = isinstance(self.optimize, str | tuple | Plan) and all(isinstance(step, Hashable) for step in steps)
-        return (self, *more) if stable else None
-
-    def working_model(self, model: Model, about_all: bool = False) -> Model:
-        """Factors stay decomposed, unless a path names them as a whole or a maximum would take their helpers."""
-        if not model.decomposes:
-            return model
-        if self.is_path or (isinstance(self.optimize, Plan) and not self.optimize.helpers):
-            return model.written_out
-        return model.for_maxima if about_all else model.decomposed
-
-    def as_order(self, model: Model) -> Any:
-        """`optimize` as the planner takes it, where a path or a plan can serve only by its order."""
-        optimize = self.optimize
-        if isinstance(optimize, Plan):
-            optimize = tuple(optimize.order)
-        elif self.is_path:
-            return Order(Tree.from_path(model.scopes, (), model.sizes, optimize).order)
-        try:
-            return Order(positions_of(model, optimize, "name")) if isinstance(optimize, tuple) else optimize
-        except ModelError as error:
-            raise PathError(f"The elimination order is not valid. {error}") from None
-
-
-class Given(NamedTuple):
-    """An array of logarithms that each call brings. The order of these fields puts like arrays side by side."""
-
-    by_row: bool
-    child_states: int
-    """The length of the rows to normalise, for a table of a Bayesian network; otherwise 0."""
-    cells: int
-    """For each name."""
-    is_table: bool
-    names: tuple[str, ...]
-    """Of one table, or of the variables whose likelihoods these are."""
-    shape: tuple[int, ...]
-    """Without batch axes."""
-    joint: bool = False
-    """Whether it is one likelihood over all of `names` together, and not one for each."""
-    by_step: bool = False
-    lag: int = 0
-    """How many first steps the caller's array left out."""
-
-    @classmethod
-    def side_by_side(cls, names: tuple[str, ...], by_step: bool = False) -> "Given":
-        """Likelihoods of shape (rows, all the states that these variables have left)."""
-        return cls(True, 0, 0, False, names, (), by_step=by_step)
-
-    @property
-    def scopes(self) -> list[tuple[str, ...]]:
-        """Of its likelihoods."""
-        return [] if self.is_table else [self.names] if self.joint else [(name,) for name in self.names]
-
-    def declare(self, operands: Operands, sizes: Callable[[str], int], kept: np.ndarray | None) -> list[Source]:
-        """One source for each of `scopes`, or for the table. That stays zero where `kept` is."""
-        blocks = [prod(map(sizes, scope)) for scope in self.scopes]
-        return operands.argument(
-            self.shape if self.shape or self.joint or self.is_table else (sum(blocks),),
-            by_row=self.by_row,
-            by_step=self.by_step,
-            normalised=self.child_states > 0,
-            blocks=blocks,
-            allowed=None if kept is None else kept > 0,
-        )
-
-    def check_table(self, tables: Collection[str]) -> None:
-        if self.names[0] not in tables:
-            raise ModelError(
-                f"The log_tables for {self.names[0]!r} belongs to a decomposed factor, which a maximum, an entropy or "
-                "a path needs as one fixed table."
-            )
-
-
-class Question(NamedTuple):
-    """What is asked of a model, apart from the arrays that change from call to call. Variables are positions."""
-
-    targets: tuple[Scope, ...] | None = ()
-    """The scopes whose posteriors are wanted. None is each variable."""
-    semiring: Semiring = Semiring.LOG
-    traced: bool = False
-    """Whether the answer is an assignment: the best one, or a random one."""
-    maximised: frozenset[int] | None = None
-    """For an assignment that is the best over these variables, of the sum over the others."""
-    findings: tuple[tuple[int, bytes], ...] | None = None
-    """Variables and their weights, if the evidence is known in advance and is cut out of the tables."""
-    observed: Sequence[int] = ()
-    """The variable of each column of codes."""
-    given: tuple[Given, ...] = ()
-    families: frozenset[int] = frozenset()
-    """Factors whose tables are arguments, after the given ones, and whose entries are further targets."""
-    runs: float = thresholds.RUNS_OF_A_QUESTION
-    reused: bool = False
-    differentiable: bool = False
-    whole: bool = False
-    """Whether it is about the joint of all variables, so that none may be pruned and no helper may count."""
-    keep_zeros: bool = False
-    """Whether a table that is given stays zero where the model's own is."""
-    causal: bool = False
-    """For a sequence, whether each step's targets are given only the steps up to it."""
-    resumed: bool = False
-    """Whether it goes on from earlier steps, whose carry is the last argument."""
-
-    @property
-    def is_about_all(self) -> bool:
-        """A maximum over a barren variable is not one, so nothing can be pruned from it either."""
-        return self.whole or self.semiring is Semiring.MAX
 
 
 class FactorTree(NamedTuple):
@@ -222,94 +80,22 @@ def _compiled(*arguments: Any, **keywords: Any) -> Compiled:
         ) from None
 
 
-class Pruning:
-    """The `factors` that a question needs, with its evidence cut out of their tables."""
-
-    def __init__(self, model: Model, question: Question, options: Options) -> None:
-        self.model, self.question, self.options = model, question, options
-        self.work = work = options.working_model(model, question.is_about_all)
-        self.targets = [(v,) for v in range(len(model.sizes))] if question.targets is None else question.targets
-        self.findings = findings = {variable: np.frombuffer(weights) for variable, weights in question.findings or ()}
-        scored = (work.index[name] for given in question.given if not given.is_table for name in given.names)
-        asked = [*findings, *question.observed, *scored, *(v for scope in self.targets for v in scope)]
-        asked += range(len(work.sizes)) if question.whole else question.maximised or ()
-        self.factors = factors = work.needed_factors(range(len(work.sizes)) if question.is_about_all else asked)
-        self.asked = frozenset(asked)
-
-        self.followers: list[int] = []
-        """The pruned factors of a sample, parents first: it can draw their children from these alone."""
-        if question.traced and question.maximised is None and isinstance(work, BayesianNetwork):
-            kept = set(factors)
-            self.followers = [at for v in work.topological_order if (at := work.cpt_positions[v]) not in kept]
-        self.cut = self._restriction(factors, work.scopes)
-
-    def _restriction(self, factors: tuple[int, ...], scopes: Sequence[Scope]) -> Restriction | None:
-        if self.question.findings is None:
-            return None
-        # The derivative at a zero needs the states that it rules out.
-        positions, follow_zeros = [*factors, *self.followers], not self.question.families
-        return Restriction(self.work, positions, self.findings, self.options, follow_zeros, scopes)
-
-    @property
-    def sizes(self) -> tuple[int, ...]:
-        return self.cut.sizes if self.cut else self.work.sizes
-
-    def _table(self, position: int, cut: Restriction | None) -> Any:
-        factor = self.work.factors[position]
-        return cut.tables[position] if cut else factor.table if factor.decomposes else factor.values
-
-    def _leaves(self, factors: tuple[int, ...], scopes: Sequence[Scope], cut: Restriction | None) -> list[Any]:
-        """The scope and the table of each factor, or its position where each call brings the table."""
-        return [(scopes[at], at if at in self.arguments else self._table(at, cut)) for at in factors]
-
-    @cached_property
-    def arguments(self) -> frozenset[int]:
-        """The positions of the factors whose tables each call brings."""
-        names = {given.names[0] for given in self.question.given if given.is_table}
-        own = (position for position, factor in enumerate(self.work.factors if names else ()) if factor.name in names)
-        return self.question.families.union(own)
-
-    def _simplified(self, factors: tuple[int, ...]) -> tuple["Simplified", Restriction | None]:
-        """A helper means something else once its chain has another order, so the tables are cut anew."""
-        from tensorve.inference.simplifying.arranging import arranged
-        from tensorve.inference.simplifying.rewriting import simplify
-
-        scopes, maximum = arranged(self.model, self.work, factors, self.sizes), self.question.semiring is Semiring.MAX
-        cut = self.cut if scopes is self.work.scopes else self._restriction(factors, scopes)
-        leaves, sizes = self._leaves(factors, scopes, cut), cut.sizes if cut else self.sizes
-        return simplify(leaves, sizes, self.asked, maximum=maximum, runs=self.question.runs), cut
-
-    def constants(self, *, simplify: bool) -> tuple[list[Any], list[Any], Restriction]:
-        """For a question with findings and no arguments: the scope and the table of each leaf, and of each follower.
-
-        Without `simplify`, that is done only if there are zeros.
-        """
-        assert self.cut
-        leaves, followers, cut = self._leaves(self.factors, self.work.scopes, self.cut), list[Any](), self.cut
-        if simplify or not all(table.all() for _, table in leaves):
-            (leaves, followers), cut = self._simplified(self.factors)  # type: ignore[assignment]
-        leaves += [((variable,), weights) for variable, weights in cut.weights.items()]
-        followers += [(self.work.scopes[position], cut.tables[position]) for position in self.followers]
-        covered = {variable for scope, _ in (*leaves, *followers) for variable in scope}
-        return leaves + [((v,), np.ones(size)) for v, size in enumerate(cut.sizes) if v not in covered], followers, cut
-
-
 class Lowering(Pruning):
     """Plans a question, on the tree `known` if that covers it. `compile` then builds it, or refuses it."""
 
     def __init__(self, model: Model, question: Question, options: Options, known: FactorTree | None = None) -> None:
         super().__init__(model, question, options)
-        work, factors = self.work, self.factors
+        work = self.work
         scored_together = [
             tuple(map(work.index.__getitem__, g.names)) for g in question.given if g.joint and len(g.names) > 1
         ]
         joints = (*(scope for scope in self.targets if len(scope) > 1), *scored_together)
         # A likelihood over several variables links them as a factor does, so it needs a tree of its own.
-        self.factor_tree = self._find_tree(factors, joints, None if scored_together else known)
+        self.factor_tree = self._find_tree(joints, None if scored_together else known)
 
-    def _find_tree(self, factors: tuple[int, ...], joints: tuple[Scope, ...], known: FactorTree | None) -> FactorTree:
+    def _find_tree(self, joints: tuple[Scope, ...], known: FactorTree | None) -> FactorTree:
         work, options, sizes, question, plan = self.work, self.options, self.sizes, self.question, self.options.optimize
-        simplified = known.tree if known and known.simplified else None
+        factors, simplified = self.factors, known.tree if known and known.simplified else None
         if isinstance(plan, Plan):
             plan.check_fits(self.model)
             known, simplified = FactorTree(plan.factors, plan.tree), plan.tree if plan.simplified else None
@@ -321,11 +107,12 @@ class Lowering(Pruning):
             return known.cut_to(factors, joints, sizes)
         # The sizes that one question's evidence leaves seldom come again.
         key = factors, joints, question.maximised, question.runs, self.asked, self.arguments, question.semiring
-        return cached(work, None if self.cut else options.key(*key), lambda: self._search(factors, joints, simplified))
+        return cached(work, None if self.cut else options.key(*key), lambda: self._search(joints, simplified))
 
-    def _search(self, factors: tuple[int, ...], joints: tuple[Scope, ...], earlier: Tree | None) -> FactorTree:
+    def _search(self, joints: tuple[Scope, ...], earlier: Tree | None) -> FactorTree:
         """`earlier` is a tree for these factors once simplified, which serves if they come out the same again."""
-        options, question, leaves = self.options, self.question, self._leaves(factors, self.work.scopes, self.cut)
+        options, question, factors = self.options, self.question, self.factors
+        leaves = self._leaves(self.work.scopes, self.cut)
         inputs, simplified = (*(scope for scope, _ in leaves), *joints), None
         is_crowded = len(factors) > thresholds.FEW_FACTORS + thresholds.CROWDED * sum(size > 1 for size in self.sizes)
         first = (
@@ -337,7 +124,7 @@ class Lowering(Pruning):
         is_dear = not first or question.runs * first.seconds > cost or first.operations > options.operations
         # Whether a query is a bound must not depend on tables that a call may replace.
         if options.max_width is None and (earlier or (options.automatic and is_dear)):
-            found, cut = self._simplified(factors)
+            found, cut = self._simplified()
             own, sizes = (*(scope for scope, _ in found.leaves), *joints), cut.sizes if cut else self.sizes
             if earlier and (earlier.inputs, earlier.sizes) == (own, sizes) and question.maximised is None:
                 self.cut = cut

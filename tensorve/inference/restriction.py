@@ -22,6 +22,19 @@ def _nonzero(table: Any) -> Any:
     return table != 0 if isinstance(table, np.ndarray) else table
 
 
+def cut_table(table: np.ndarray, scope: Sequence[int], states: Mapping[int, np.ndarray]) -> np.ndarray:
+    """With only these states of these variables."""
+    for axis, variable in enumerate(scope):
+        if variable in states:
+            table = table.take(states[variable], axis)
+    return table
+
+
+def sizes_given(sizes: Sequence[int], evidence: Mapping[int, np.ndarray]) -> list[int]:
+    """How many states each variable has left."""
+    return [int(np.count_nonzero(evidence[v])) if v in evidence else size for v, size in enumerate(sizes)]
+
+
 class Restriction:
     """With `follow_zeros` it also drops each state that has only zeros in some table, until none is left to drop.
 
@@ -68,10 +81,7 @@ class Restriction:
         return id(self._values[position]), *(self.states[v].tobytes() if v in self.states else None for v in scope)
 
     def _cut(self, position: int, table: np.ndarray) -> np.ndarray:
-        for axis, variable in enumerate(self.scopes[position]):
-            if variable in self.states:
-                table = table.take(self.states[variable], axis)
-        return table
+        return cut_table(table, self.scopes[position], self.states)
 
     def _keep(self, variable: int, allowed: np.ndarray) -> bool:
         """Whether any state went."""

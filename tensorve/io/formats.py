@@ -62,8 +62,9 @@ def write(model: Model | DynamicNetwork | InfluenceDiagram, path: FilePath) -> N
 
     XDSL keeps most: noisy factors, gates, ties, dynamic networks and influence diagrams. NET holds diagrams too.
 
-    Raises `FormatError` if the format cannot hold the model or one of its labels; an earlier file then stays as it
-    was. Gives a `FormatWarning` for each thing that the file does not keep.
+    Raises `FormatError` if the format cannot hold the model or one of its labels, and `ModelError` if it holds no
+    diagram or dynamic network. An earlier file then stays as it was. Gives a `FormatWarning` for each thing that the
+    file does not keep.
     """
     from tensorve.io.export import Unwritable, check_size, check_tables, network_of, warn_of_losses
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 
 import numpy as np
 
-from tensorve.inference.lowering import Options
+from tensorve.inference.question import Options
 from tensorve.learning.cases import Cases, Rows, joined
 from tensorve.learning.expectation import Expectation
 

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from contract import OptionError, Progress, whole_number
 from tensorve.errors import ModelError
-from tensorve.inference.lowering import Options
+from tensorve.inference.question import Options
 from tensorve.io.adapters import from_pgmpy
 from tensorve.learning.cases import read_cases
 from tensorve.learning.conflicts import LiftedZerosWarning, RuledOutError

@@ -6,7 +6,8 @@ from math import prod
 import numpy as np
 
 from tensorve import thresholds
-from tensorve.inference.lowering import Given, Lowering, Options, Question
+from tensorve.inference.lowering import Lowering
+from tensorve.inference.question import Given, Options, Question
 from tensorve.learning.cases import CHUNK_CELLS, Rows
 from tensorve.model import Factor, MarkovNetwork, Model
 

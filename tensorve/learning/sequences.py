@@ -12,7 +12,7 @@ from tensorve.cases.columns import column_names, is_frame, read_column
 from tensorve.cases.encoding import encode
 from tensorve.cases.matching import match_columns, named_columns
 from tensorve.errors import EvidenceError, ImpossibleEvidenceError, suggest
-from tensorve.inference.lowering import Given, Options, Question
+from tensorve.inference.question import Given, Options, Question
 from tensorve.inference.sequences.lowering import SequenceLowering
 from tensorve.learning.cases import CHUNK_CELLS, checked_weights, read_cases
 from tensorve.learning.counts import Tables, weighted_sum

@@ -15,8 +15,8 @@ from tensorve.cases.frames import Encoder
 from tensorve.cases.matching import match_columns
 from tensorve.errors import EvidenceError
 from tensorve.inference import Query, compile
-from tensorve.inference.lowering import Options
 from tensorve.inference.posterior import Target, Targets, TargetsLike, target_keys
+from tensorve.inference.question import Options
 from tensorve.model import Model
 from tensorve.model.networks import check_model
 from tensorve.text import some

@@ -17,4 +17,4 @@ def command(model: Model, output: Path) -> None:
     OUTPUT is a .bif, .xmlbif, .net, .xdsl or .uai file, with or without .gz.
     """
     write(model, output)
-    print(printable(f"Wrote {output}: {model!r}"))
+    print(printable(f"Wrote {output}, with {len(model.variables):,} variables."))

@@ -10,6 +10,7 @@ from tensorve.cases.evidence import evidence_weights
 from tensorve.cli import options
 from tensorve.cli.display import print_json, printable
 from tensorve.inference import plan
+from tensorve.inference.restriction import sizes_given
 from tensorve.model import BayesianNetwork, Model
 
 # JSON readers take numbers for floats, and Python refuses to print an integer of thousands of digits.
@@ -74,8 +75,7 @@ def _cost(model: Model, findings: dict[str, Any], limits: dict[str, Any]) -> dic
         tree, peak_memory, refusal = found.tree, found.peak_memory, None
     except TooLargeError as error:
         model = model.decomposed
-        left = {v: int(np.count_nonzero(weights)) for v, weights in evidence_weights(model, **findings).items()}
-        sizes = [left.get(variable, size) for variable, size in enumerate(model.sizes)]
+        sizes = sizes_given(model.sizes, evidence_weights(model, **findings))
         tree, peak_memory, refusal = find_tree(model.scopes, (), sizes, "min-fill"), None, str(error)
     return {
         "observed": len(findings["evidence"]),

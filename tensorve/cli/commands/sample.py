@@ -5,7 +5,7 @@ import click
 
 from contract import generator
 from tensorve.cli import options
-from tensorve.inference.lowering import Options
+from tensorve.inference.question import Options
 from tensorve.inference.questions.sampling import sample_chunks
 from tensorve.model import Model
 

@@ -8,7 +8,7 @@ from contract import Progress
 from tensorve.cli import cases, options
 from tensorve.cli.cases import report_reading
 from tensorve.cli.display import report
-from tensorve.inference.lowering import Options
+from tensorve.inference.question import Options
 from tensorve.model import Model
 from tensorve.scoring import Scorer
 from tensorve.text import plural

@@ -10,8 +10,8 @@ import numpy as np
 from contract import is_foreign, is_readable
 from tensorve.cases.codes import Array, as_array
 from tensorve.errors import EvidenceError, ModelError, suggest
-from tensorve.inference.lowering import Given
 from tensorve.inference.pytrees import pytree
+from tensorve.inference.question import Given
 from tensorve.model import Model
 from tensorve.model.arrays import unmasked, without_masked_rows
 from tensorve.model.labelled import by_label, by_shared_labels, is_labelled

@@ -6,8 +6,8 @@ from typing import Any
 from contract import OptionError, limits_for, whole_number
 from tensorve.inference.compiled.query import Query
 from tensorve.inference.compiled.runner import Runner
-from tensorve.inference.lowering import Options
 from tensorve.inference.posterior import TargetsLike
+from tensorve.inference.question import Options
 from tensorve.model import DynamicNetwork, InfluenceDiagram, Model
 from tensorve.model.networks import check_model
 

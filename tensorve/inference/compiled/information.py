@@ -15,7 +15,7 @@ from tensorve.cases.codes import Array
 from tensorve.errors import EvidenceError, OptionError
 from tensorve.inference.compiled.arguments import Inputs
 from tensorve.inference.compiled.runner import TOTAL, Runner
-from tensorve.inference.lowering import Given
+from tensorve.inference.question import Given
 
 _JOINT = TOTAL._replace(whole=True)
 _OFFSET = Given(True, 0, 1, False, (), (), joint=True)

@@ -13,9 +13,9 @@ from tensorve.inference.compiled import information
 from tensorve.inference.compiled.arguments import Likelihoods, Tables
 from tensorve.inference.compiled.runner import MARGINALS, MAX_MARGINALS, MPE, SAMPLE, Runner
 from tensorve.inference.compiled.top_k import Explanations, top_k
-from tensorve.inference.lowering import Question
 from tensorve.inference.plans import Plan
 from tensorve.inference.posterior import Posterior, Target
+from tensorve.inference.question import Question
 
 
 class Query:

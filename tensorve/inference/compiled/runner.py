@@ -13,9 +13,10 @@ from tensorve import thresholds
 from tensorve.cases.codes import Array, read_codes
 from tensorve.errors import EvidenceError, ModelError, OptionError
 from tensorve.inference.compiled.arguments import Inputs, check_values, read_arguments
-from tensorve.inference.lowering import Given, Lowered, Lowering, Options, Question
+from tensorve.inference.lowering import Lowered, Lowering
 from tensorve.inference.plans import Plan
 from tensorve.inference.posterior import Targets, TargetsLike
+from tensorve.inference.question import Given, Options, Question
 from tensorve.model.structure import positions_of
 
 MARGINALS, MAX_MARGINALS = Question(None), Question(None, Semiring.MAX)

@@ -9,7 +9,7 @@ from contract import Backend, Semiring, backend_for
 from tensorve.cases.codes import Array
 from tensorve.inference.compiled.arguments import Inputs
 from tensorve.inference.compiled.runner import MPE, Runner
-from tensorve.inference.lowering import Given, Question
+from tensorve.inference.question import Given, Question
 from tensorve.inference.ranking import Ranking
 
 

@@ -13,8 +13,8 @@ from tensorve.errors import EvidenceError, ModelError, suggest
 from tensorve.inference.decisions.choice import Choice, Policy
 from tensorve.inference.decisions.induction import conditional, solve
 from tensorve.inference.decisions.stages import Stages
-from tensorve.inference.lowering import Keywords, Options
 from tensorve.inference.plans import Scope
+from tensorve.inference.question import Keywords, Options
 from tensorve.inference.questions.marginals import marginals
 from tensorve.model import InfluenceDiagram
 from tensorve.model.labels import Labels

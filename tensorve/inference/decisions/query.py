@@ -16,9 +16,9 @@ from tensorve.inference.compiled.arguments import Inputs, Likelihoods, Tables
 from tensorve.inference.compiled.runner import MARGINALS, Runner
 from tensorve.inference.decisions.induction import best_codes, conditional, solve
 from tensorve.inference.decisions.stages import BYTES_PER_CELL, Stages
-from tensorve.inference.lowering import Options
 from tensorve.inference.plans import Scope
 from tensorve.inference.pytrees import pytree
+from tensorve.inference.question import Options
 from tensorve.model import InfluenceDiagram
 from tensorve.model.labelled import by_label
 from tensorve.model.structure import positions_of, reached

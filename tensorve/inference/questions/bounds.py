@@ -15,8 +15,8 @@ from tensorve import thresholds
 from tensorve.cases.evidence import evidence_weights
 from tensorve.errors import OptionError
 from tensorve.inference.asking import Asked, naming_culprits
-from tensorve.inference.lowering import Options, Question
 from tensorve.inference.posterior import Targets
+from tensorve.inference.question import Options, Question
 from tensorve.inference.restriction import impossible
 from tensorve.inference.wide.bounding import Samples, Tightening, lower_bound, propagate
 from tensorve.inference.wide.clock import Clock

@@ -12,7 +12,8 @@ from tensorve import thresholds
 from tensorve.cases.evidence import evidence_weights
 from tensorve.errors import library
 from tensorve.inference.asking import Asked, naming_culprits
-from tensorve.inference.lowering import Given, Keywords, Lowering, Options, Question
+from tensorve.inference.lowering import Lowering
+from tensorve.inference.question import Given, Keywords, Options, Question
 from tensorve.inference.restriction import impossible
 from tensorve.model import Model
 from tensorve.model.networks import check_model

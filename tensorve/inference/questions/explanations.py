@@ -12,8 +12,8 @@ from contract import Semiring
 from tensorve.cases.evidence import evidence_weights
 from tensorve.errors import OptionError
 from tensorve.inference.asking import Asked, as_observed, naming_culprits
-from tensorve.inference.lowering import Keywords, Options, Question
 from tensorve.inference.posterior import Target, TargetsLike
+from tensorve.inference.question import Keywords, Options, Question
 from tensorve.inference.questions.marginals import ask
 from tensorve.model import Model
 from tensorve.model.networks import check_model

@@ -10,10 +10,11 @@ from contract import Progress, Result, TooLargeError
 from contract.planning import is_narrow
 from tensorve import thresholds
 from tensorve.inference.asking import Asked
-from tensorve.inference.lowering import Question
 from tensorve.inference.plans import Scope
 from tensorve.inference.posterior import Leaves
+from tensorve.inference.question import Question
 from tensorve.inference.questions.products import as_products
+from tensorve.inference.restriction import sizes_given
 from tensorve.model import BayesianNetwork, Model
 
 
@@ -50,7 +51,7 @@ def _is_plainly_too_wide(asked: Asked, targets: Sequence[Scope]) -> bool:
     for position in model.needed_factors([*evidence, *(variable for scope in targets for variable in scope)]):
         own = model.scopes[position]
         scopes += [(variable, own[-1]) for variable in own] if model.factors[position].decomposes else [own]
-    sizes = [int(np.count_nonzero(evidence[v])) if v in evidence else size for v, size in enumerate(model.sizes)]
+    sizes = sizes_given(model.sizes, evidence)
     return not is_narrow(scopes, sizes, asked.options.operations)
 
 

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tensorve.cases.evidence import evidence_weights
-from tensorve.inference.lowering import Keywords
 from tensorve.inference.posterior import Target, TargetsLike
+from tensorve.inference.question import Keywords
 from tensorve.inference.questions.marginals import marginals
 from tensorve.model import Model
 from tensorve.model.labels import SETS

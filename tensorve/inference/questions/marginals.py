@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike
 
 from tensorve.cases.evidence import evidence_weights
 from tensorve.inference.asking import Asked, naming_culprits
-from tensorve.inference.lowering import Options, Question
 from tensorve.inference.posterior import Posterior, Targets, TargetsLike
+from tensorve.inference.question import Options, Question
 from tensorve.model import Model
 from tensorve.model.networks import check_model
 

@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 from contract import Expression
 from tensorve.inference.asking import naming_culprits
 from tensorve.inference.einsums import contraction_of, is_einsum, plan_of
-from tensorve.inference.lowering import Keywords, Options
 from tensorve.inference.plans import Plan
 from tensorve.inference.posterior import TargetsLike
+from tensorve.inference.question import Keywords, Options
 from tensorve.inference.questions.expression import Einsum
 from tensorve.inference.questions.marginals import ask
 from tensorve.model import Model

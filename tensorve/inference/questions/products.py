@@ -13,8 +13,8 @@ import numpy as np
 from contract import TooLargeError
 from tensorve import thresholds
 from tensorve.inference.asking import Asked
-from tensorve.inference.lowering import Given, Options, Question
 from tensorve.inference.plans import Scope
+from tensorve.inference.question import Given, Options, Question
 from tensorve.inference.restriction import impossible
 from tensorve.model import BayesianNetwork
 

@@ -12,7 +12,7 @@ from contract import Progress, TooLargeError, generator, readable_bytes, usable_
 from tensorve import thresholds
 from tensorve.cases.encoding import decode
 from tensorve.inference.asking import naming_culprits
-from tensorve.inference.lowering import Keywords, Options
+from tensorve.inference.question import Keywords, Options
 from tensorve.inference.questions.marginals import ask
 from tensorve.model import Model
 from tensorve.model.networks import check_model

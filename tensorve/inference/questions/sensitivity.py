@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from tensorve.cases.evidence import evidence_weights
 from tensorve.inference.asking import Asked
-from tensorve.inference.lowering import Given, Keywords, Options, Question
+from tensorve.inference.question import Given, Keywords, Options, Question
 from tensorve.inference.questions.marginals import marginals
 from tensorve.model import BayesianNetwork, Model
 

@@ -11,7 +11,8 @@ from contract import Backend, Progress, Semiring, whole_number
 from tensorve import thresholds
 from tensorve.cases.evidence import evidence_weights
 from tensorve.inference.asking import Asked, naming_culprits
-from tensorve.inference.lowering import Given, Keywords, Lowered, Options, Question
+from tensorve.inference.lowering import Lowered
+from tensorve.inference.question import Given, Keywords, Options, Question
 from tensorve.inference.questions.explanations import Explanation
 from tensorve.inference.ranking import Ranking
 from tensorve.model import Model

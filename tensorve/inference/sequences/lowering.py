@@ -13,8 +13,9 @@ import numpy as np
 from contract import Compiled, Operands, Part, PathError, Source, TooLargeError, cached, readable_count
 from contract.planning import Order, attach, find_tree
 from tensorve.errors import ModelError, suggest
-from tensorve.inference.lowering import Lowered, Options, Question
+from tensorve.inference.lowering import Lowered
 from tensorve.inference.plans import Plan, Scope
+from tensorve.inference.question import Options, Question
 from tensorve.model import DynamicNetwork, Model
 from tensorve.model.dynamic import lagged
 

@@ -10,8 +10,9 @@ from tensorve.cases.codes import Array, advice_for_codes, as_array, check_codes,
 from tensorve.errors import EvidenceError, ModelError
 from tensorve.inference.compiled.arguments import Inputs, described, error_in, read_arguments
 from tensorve.inference.compiled.runner import Runner
-from tensorve.inference.lowering import Given, Lowered, Question
+from tensorve.inference.lowering import Lowered
 from tensorve.inference.posterior import Targets, TargetsLike, target_keys
+from tensorve.inference.question import Given, Question
 from tensorve.inference.sequences.lowering import SequenceLowering
 from tensorve.model import MarkovNetwork
 

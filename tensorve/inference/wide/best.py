@@ -9,7 +9,7 @@ from contract import Semiring, TooLargeError
 from contract.planning import is_narrow
 from tensorve import thresholds
 from tensorve.inference.asking import Asked
-from tensorve.inference.restriction import impossible
+from tensorve.inference.restriction import impossible, sizes_given
 from tensorve.inference.wide.clock import Clock
 from tensorve.inference.wide.product import Reduced
 from tensorve.inference.wide.proving import Search
@@ -24,9 +24,7 @@ def best_assignment(asked: Asked, max_time: float | None) -> tuple[np.ndarray, f
         return codes, log_weight, log_weight
 
     maximised = model if model.summed_helpers else model.decomposed
-    scopes, sizes = maximised.scopes, list(maximised.sizes)
-    for variable, weights in asked.evidence.items():
-        sizes[variable] = int(np.count_nonzero(weights))
+    scopes, sizes = maximised.scopes, sizes_given(maximised.sizes, asked.evidence)
     cells = min(
         thresholds.PRUNED_CELLS,
         max(thresholds.AT_ONCE_SECONDS, clock.left) * thresholds.EXACT_OPERATIONS_PER_SECOND / 4,

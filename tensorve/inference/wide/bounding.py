@@ -9,7 +9,7 @@ import numpy as np
 from contract import Relaxation, TooLargeError, mini_buckets
 from contract.planning import Tree
 from tensorve import thresholds
-from tensorve.inference.lowering import Options
+from tensorve.inference.question import Options
 from tensorve.inference.wide.clock import Clock
 from tensorve.inference.wide.product import Product, Reduced
 

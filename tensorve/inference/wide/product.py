@@ -9,8 +9,10 @@ import numpy as np
 
 from contract import Bucket, Compiled, Operands, Relation, Relaxation, Semiring, TooLargeError, mini_buckets
 from contract.planning import Tree
-from tensorve.inference.lowering import Options, Pruning, Question
 from tensorve.inference.plans import Scope
+from tensorve.inference.pruning import Pruning
+from tensorve.inference.question import Options, Question
+from tensorve.inference.restriction import cut_table
 from tensorve.inference.simplifying.rewriting import simplify
 from tensorve.model import Model
 from tensorve.model.factor import MAX_TABLE_CELLS
@@ -41,11 +43,7 @@ class Product:
 
     def held_to(self, states: Mapping[int, np.ndarray]) -> "Product":
         """With these variables in only these of their states."""
-        leaves = []
-        for scope, table in zip(self.scopes, self.tables, strict=True):
-            for axis, variable in enumerate(scope):
-                table = table.take(states[variable], axis) if variable in states else table
-            leaves.append((scope, table))
+        leaves = [(own, cut_table(table, own, states)) for own, table in zip(self.scopes, self.tables, strict=True)]
         sizes = [len(states[v]) if v in states else size for v, size in enumerate(self.sizes)]
         left = {v: self.left[v][own] if v in self.left else own for v, own in states.items()}
         return Product(leaves, sizes, self.log_scale, {**self.left, **left})

@@ -8,7 +8,7 @@ import numpy as np
 from contract import Progress, Relaxation, TooLargeError, uninterrupted
 from contract.planning import is_narrow
 from tensorve import thresholds
-from tensorve.inference.lowering import Options
+from tensorve.inference.question import Options
 from tensorve.inference.wide.clock import Clock
 from tensorve.inference.wide.product import Product
 

@@ -6,7 +6,7 @@ import pytest
 
 import tensorve as tv
 from tensorve.inference.decisions.stages import Stages
-from tensorve.inference.lowering import Options
+from tensorve.inference.question import Options
 from tests import decisions, oracle
 from tests.compare import assert_close
 
