@@ -16,8 +16,9 @@ from typing import Any, NamedTuple
 
 import harness
 import numpy as np
-from recipe import our_job, recipe_cells, recipe_job
+from recipe import cheapest_path, our_job, recipe_cells, recipe_job
 
+import contract
 import tensorve as tv
 from contract.limits import usable_cores
 from contract.program import Form
@@ -93,7 +94,7 @@ def batch_for(name: str) -> Batch:
     import jax
 
     model, on_cpu = harness.network(name), jax.default_backend() == "cpu"
-    cells = recipe_cells(model, path := tv.compile(model).plan.path)
+    cells = recipe_cells(model, path := cheapest_path(model))
     chunk = int(np.clip(2 ** int(np.log2((2**25 if on_cpu else 2**31) / cells)), 2, 4096 if on_cpu else 1 << 18))
     return Batch(max(128, chunk * (8 if on_cpu else 2)), chunk, cells, path)
 
@@ -118,7 +119,8 @@ def ours(name: str, backend: str, reference: Reference, rows: int, timed: bool =
     if not timed:
         return Result(np.nan, first, np.nan)
     del found
-    harness.seconds(run, 0.5, 1)
+    contract.load_kernels()
+    harness.seconds(run, 0.3, 1)
     row_seconds, megabytes = harness.seconds(run) / rows, harness.peak_megabytes()
     program = harness.engine_of(query).program(Form())
     written = sum(program.rows.circuit.sizes[operation.out] for operation in program.rows.operations)
@@ -130,6 +132,8 @@ def ours(name: str, backend: str, reference: Reference, rows: int, timed: bool =
 def recipe(name: str, reference: Reference, batch: Batch) -> Result:
     if 8 * batch.cells > 16e9:
         raise harness.Failed(f"memory: {4 * batch.cells / 1e9:,.0f} GB a row")
+    if reference[2].min() < np.log(np.finfo(np.float32).smallest_subnormal):
+        raise harness.Failed("underflow")
     model, jax, picks = harness.network(name), started_jax(), shuffled(reference, batch.rows)
     start = time.perf_counter()
     chunks = jax.device_put(list(reference[0][picks].astype(np.int32).reshape(-1, batch.chunk, len(model.sizes))))
@@ -182,7 +186,7 @@ def print_limits(results: dict[str, Result]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("networks", nargs="*", default=harness.BENCHMARK_SET)
-    parser.add_argument("--backends", nargs="+", default=["jax", "numpy"], help="the first is compared with the peers")
+    parser.add_argument("--backends", nargs="+", default=["jax"], help="the first is compared with the peers")
     parser.add_argument("--recipe-limit", type=float, default=600, help="seconds; 0 leaves the recipe out")
     arguments = parser.parse_args()
     harness.print_machine("pyagrum")

@@ -28,6 +28,16 @@ def recipe_cells(model: tv.Model, path: list[tuple[int, ...]]) -> int:
     return int(sum(opt_einsum.contract_path(*_expression(model), shapes=True, optimize=path)[1].size_list))
 
 
+def cheapest_path(model: tv.Model) -> list[tuple[int, ...]]:
+    """Our query's path may count on skipping zeros, which the recipe cannot. So it may also take our best dense one."""
+
+    def cost(path: list[tuple[int, ...]]) -> float:
+        info = opt_einsum.contract_path(*_expression(model), shapes=True, optimize=path)[1]
+        return float(info.opt_cost * sum(info.size_list))
+
+    return min(tv.compile(model).plan.path, tv.plan(model, optimize=tv.PathSearch(max_time=1)).path, key=cost)
+
+
 def recipe_job(model: tv.BayesianNetwork, path: list[tuple[int, ...]]) -> Job:
     """Each variable's indicator is multiplied into its table. On our path, only the execution differs."""
     import jax

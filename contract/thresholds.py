@@ -91,6 +91,8 @@ COMPILING_SECONDS = 12.0
 """A kernel takes up to this long to compile, so a program that has cost as much on NumPy waits for it."""
 NUMPY_SECONDS_PER_CALL, NUMPY_SECONDS_PER_TERM, NUMPY_SECONDS_PER_CELL = 7e-6, 4e-9, 5e-9
 """For one turn of its loop, one listed term, and one cell that a matrix product copies."""
+NUMPY_BATCH_COST = 2
+"""A term costs so much more in a batch, whose gathers and sums have two dimensions and leave the cache."""
 WIDE_COST = 8
 """How many times dearer NumPy is in wide arithmetic."""
 NUMPY_DENSE = 2048

@@ -1,5 +1,6 @@
 """Runs a stage with NumPy alone: one indexed sum a level, and a matrix product for each large step."""
 
+from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -18,16 +19,31 @@ from contract.program.trace import TERMS
 _PRODUCT, _HANDED_PRODUCT, _QUOTIENT, _MAXIMUM, _KINDS = 0, 1, 2, 4, 8
 """The kinds of cell. `_MAXIMUM` is added to that of a product."""
 _CHECK_EVERY = 1 << 15
+_REDUCEAT_CELLS = 2000
+"""`reduceat` is slow in two dimensions, so it serves only where another call would cost more."""
 
 
-class _Segments(NamedTuple):
+class _Segments:
     """Groups of neighbouring cells."""
 
-    starts: np.ndarray
-    counts: np.ndarray
+    def __init__(self, starts: np.ndarray, counts: np.ndarray) -> None:
+        self.starts, self.counts = starts, counts
+
+    @cached_property
+    def _by_length(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """The groups of each length, and their cells as (length, groups)."""
+        groups = (np.flatnonzero(self.counts == length) for length in set(self.counts.tolist()))
+        return [(own, self.starts[own] + np.arange(self.counts[own[0]])[:, None]) for own in groups]
 
     def reduce(self, ufunc: str, x: np.ndarray) -> np.ndarray:
-        return x if len(x) == len(self.starts) else getattr(np, ufunc).reduceat(x, self.starts)
+        if len(x) == len(self.starts):
+            return x
+        if x.ndim == 1 or x.size < _REDUCEAT_CELLS or x.size < _REDUCEAT_CELLS * len(self._by_length):
+            return getattr(np, ufunc).reduceat(x, self.starts)
+        result = np.empty((len(self.starts), x.shape[1]), x.dtype)
+        for groups, cells in self._by_length:
+            result[groups] = getattr(np, ufunc).reduce(x.take(cells, 0))
+        return result
 
     def expand(self, x: np.ndarray) -> np.ndarray:
         return np.repeat(x, self.counts, axis=0)
@@ -70,6 +86,7 @@ def _tally(stage: Stage) -> _Tally:
 def numpy_seconds(stage: Stage, rows: int, draws: int = 0) -> float:
     """A rough forecast, so that the choice of a machine does not depend on a clock."""
     calls, terms, whole_seconds = _tally(stage)
+    terms *= thresholds.NUMPY_BATCH_COST if rows > 1 else 1
     return (
         1e-4
         + thresholds.NUMPY_SECONDS_PER_CALL * (calls + 6 * len(stage.kept))
@@ -80,7 +97,7 @@ def numpy_seconds(stage: Stage, rows: int, draws: int = 0) -> float:
 def numpy_bytes(stage: Stage, draws: int = 0) -> tuple[int, int]:
     """What the tape takes, and each row apart from copies of whole steps."""
     terms = _tally(stage).terms
-    return 64 * terms, 8 * (stage.by_level.cells + 3 * terms + (10 * draws * stage.trace.widest if stage.trace else 0))
+    return 72 * terms, 8 * (stage.by_level.cells + 4 * terms + (10 * draws * stage.trace.widest if stage.trace else 0))
 
 
 class _Tape(NamedTuple):
@@ -202,15 +219,15 @@ class NumpyMachine:
                     smallest = np.minimum(smallest, arithmetic.smallest(result))
                 continue
             kind, out, x, y, segments, base, checked = turn
-            xs = tuple([part[x] for part in (scalars if kind & _HANDED_PRODUCT else cells)])
-            ys = tuple([part[y] for part in cells])
+            xs = tuple([part.take(x, 0) for part in (scalars if kind & _HANDED_PRODUCT else cells)])
+            ys = tuple([part.take(y, 0) for part in cells])
             if kind == _QUOTIENT:
                 result = arithmetic.divide(xs, ys)
             else:
                 own = arithmetic.maximising if kind & _MAXIMUM else arithmetic
                 result = own.total(own.multiply(xs, ys), segments)
                 if base is not None:
-                    result = arithmetic.add(result, tuple([part[base] for part in cells]))
+                    result = arithmetic.add(result, tuple([part.take(base, 0) for part in cells]))
             for part, values in zip(cells, result, strict=True):
                 part[out] = values
             if linear:
