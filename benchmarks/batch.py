@@ -22,7 +22,6 @@ import contract
 import tensorve as tv
 from contract.limits import usable_cores
 from contract.program import Form
-from contract.runtime.rounding import rounding_share
 
 Reference = tuple[np.ndarray, np.ndarray, np.ndarray]
 """Codes, all marginals side by side, and log P(e)."""
@@ -38,9 +37,9 @@ class Result(NamedTuple):
     in_float32: bool = False
 
 
-def pyagrum_worker(name: str, seed: int, barrier: Any) -> tuple[Result, Reference]:
+def pyagrum_worker(name: str, barrier: Any) -> tuple[Result, Reference]:
     model = harness.network(name)
-    codes, net = harness.sampled_codes(model, 1000, 0.2, seed), harness.pyagrum_network(model)
+    codes, net = harness.sampled_codes(model, 1000, 0.2), harness.pyagrum_network(model)
     make = harness.fastest_pyagrum(net, codes, harness.pyagrum_marginals, cores=1)
     barrier.wait(300)
     start, engine, answers = time.perf_counter(), make(), []
@@ -54,15 +53,14 @@ def pyagrum_worker(name: str, seed: int, barrier: Any) -> tuple[Result, Referenc
 
 
 def pyagrum(name: str) -> tuple[Result, Reference]:
-    """One process for each core, all at once."""
+    """One process for each core, all at once and on the same rows."""
     cores = usable_cores()
     with multiprocessing.get_context("spawn").Manager() as manager, ThreadPoolExecutor(cores) as pool:
         barrier = manager.Barrier(cores)
-        found = list(pool.map(lambda seed: harness.isolated(pyagrum_worker, name, seed, barrier), range(cores)))
+        found = list(pool.map(lambda _: harness.isolated(pyagrum_worker, name, barrier), range(cores)))
     results, references = zip(*found, strict=True)
     rate, megabytes = sum(1 / own.row_seconds for own in results), sum(own.megabytes for own in results)
-    codes, tables, logs = map(np.concatenate, zip(*references, strict=True))
-    return Result(1 / rate, results[0].first_answer, megabytes), (codes, tables, logs)
+    return Result(1 / rate, results[0].first_answer, megabytes), references[0]
 
 
 def checked(reference: Reference, picks: np.ndarray, marginals: Any, log_evidence: Any, tolerance: float) -> float:
@@ -124,7 +122,7 @@ def ours(name: str, backend: str, reference: Reference, rows: int, timed: bool =
     row_seconds, megabytes = harness.seconds(run) / rows, harness.peak_megabytes()
     program = harness.engine_of(query).program(Form())
     written = sum(program.rows.circuit.sizes[operation.out] for operation in program.rows.operations)
-    in_float32 = backend == "jax" and rounding_share(program) <= 2
+    in_float32 = "float32" in program.rows.prepared and program.rows.prepared["float32"].is_worth_trying
     error = checked(reference, picks, *run(), tolerance)
     return Result(row_seconds, first, megabytes, error, 2 * program.rows.work, written, in_float32)
 

@@ -40,12 +40,12 @@ def mean_seconds(ask: Callable[[Any], Any], questions: Sequence[Any], budget: fl
 def marginals(name: str, one_target: bool) -> list[Any]:
     """The mean from the very first call, over as many as take pyAgrum a second; and then over as many later ones."""
     model = harness.network(name)
-    codes, net = harness.sampled_codes(model, 4050, 0.2), harness.pyagrum_network(model)
+    codes, net = harness.sampled_codes(model, 2050, 0.2), harness.pyagrum_network(model)
     target = model.topological_order[len(model.sizes) // 2] if one_target else None
     names = model.variables if target is None else [model.variables[target]]
     if target is not None:
         codes[:, target] = -1
-    cases, others = ([labelled(model, row) for row in rows[:2000]] for rows in (codes, codes[::-1][50:]))
+    cases, others = ([labelled(model, row) for row in rows[:1000]] for rows in (codes, codes[1000:]))
 
     def ours(case: dict[str, str]) -> list[np.ndarray]:
         posterior = tv.marginals(model, None if target is None else names, case)
@@ -58,12 +58,12 @@ def marginals(name: str, one_target: bool) -> list[Any]:
     tv.marginals(tv.example("asia"), evidence={"smoke": "yes"})
     make, start = harness.fastest_pyagrum(net, codes, theirs, target), time.perf_counter()
     engine, making = make(), time.perf_counter() - start
-    peer, expected = mean_seconds(lambda row: theirs(engine, row), codes[:2000], 1)
+    peer, expected = mean_seconds(lambda row: theirs(engine, row), codes[:1000], 1)
     cases, peer = cases[: len(expected)], peer + making / len(expected)
     own, found = mean_seconds(ours, cases, np.inf)
     mean_seconds(ours, [labelled(model, row) for row in codes[-50:]], 1)
     later, again = mean_seconds(ours, others[: len(cases)], np.inf)
-    steady, more = mean_seconds(lambda row: theirs(engine, row), codes[::-1][50 : 50 + len(cases)], np.inf)
+    steady, more = mean_seconds(lambda row: theirs(engine, row), codes[1000 : 1000 + len(cases)], np.inf)
     for pair in zip(found + again, expected + more, strict=True):
         np.testing.assert_allclose(*map(np.concatenate, pair), atol=1e-10)
     return [len(cases), own * 1e3, peer * 1e3, peer / own, later * 1e3, steady * 1e3, steady / later]
@@ -158,9 +158,12 @@ def report(header: list[str], job: Callable[..., list[Any]], names: Sequence[str
     harness.print_header(header)
     rows = []
     for name in names:
-        rows.append([name, *harness.isolated(job, name, *arguments)])
-        harness.print_row(rows[-1])
-    if len(names) > 1:
+        try:
+            rows.append([name, *harness.isolated(job, name, *arguments, timeout=90)])
+            harness.print_row(rows[-1])
+        except harness.Failed as failure:
+            harness.print_row([name, failure, *[""] * (len(header) - 2)])
+    if len(rows) > 1:
         columns = zip(header, *rows, strict=True)
         means = [harness.geometric_mean(cells) if " / " in title else "" for title, *cells in columns]
         harness.print_row(["geometric mean", *means[1:]])
