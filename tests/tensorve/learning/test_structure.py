@@ -1,4 +1,3 @@
-import networkx as nx
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -27,14 +26,12 @@ def test_states_come_from_the_data(kind):
     assert columns["A_correct"] == [True, True, True, None, True, None]
 
 
-def test_graphs_and_categories():
-    from pgmpy.models import DiscreteBayesianNetwork
-
+@pytest.mark.parametrize(("module", "kind"), [("networkx", "DiGraph"), ("pgmpy.models", "DiscreteBayesianNetwork")])
+def test_graphs_and_categories(module, kind):
     frame = pd.DataFrame({"A": pd.Categorical(["low", "high"], ["low", "middle", "high"]), "B": ["x", "y"]})
-    for graph in nx.DiGraph([("A", "B")]), DiscreteBayesianNetwork([("A", "B")]):
-        model = tv.fit(graph, frame).model
-        assert model.states["A"] == ("low", "middle", "high")
-        assert_close(model.tables["B"], [[1, 0], [0.5, 0.5], [0, 1]])
+    model = tv.fit(getattr(pytest.importorskip(module), kind)([("A", "B")]), frame).model
+    assert model.states["A"] == ("low", "middle", "high")
+    assert_close(model.tables["B"], [[1, 0], [0.5, 0.5], [0, 1]])
 
 
 @pytest.mark.parametrize(

@@ -76,6 +76,7 @@ def test_mistakes(call, message):
         call()
 
 
+@pytest.mark.skipif(not hasattr(nx, "is_d_separator"), reason="the reference needs networkx 3.3")
 def test_blankets_and_separation_against_networkx():
     for seed in range(30):
         model, rng = oracle.random_model(seed, "bayesian"), np.random.default_rng(seed)
