@@ -12,9 +12,9 @@ import numpy as np
 from tensorve.errors import ModelError, suggest
 from tensorve.model.editing import Factors, listed, with_origin
 from tensorve.model.factor import Factor, factor_tuple
-from tensorve.model.networks import BayesianNetwork, MarkovNetwork, States, acyclic_order
+from tensorve.model.networks import BayesianNetwork, MarkovNetwork, States
 from tensorve.model.rows import ROW_TOLERANCE, row_sums
-from tensorve.model.structure import Names, children_of, positions_of
+from tensorve.model.structure import Names, acyclic_order, children_of, positions_of
 from tensorve.model.table import Table
 from tensorve.presentation import Presentable
 from tensorve.text import plural, some

@@ -1,6 +1,5 @@
 """Bayesian networks and Markov networks: named variables and a product of factors, validated once."""
 
-import heapq
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from math import prod
@@ -16,7 +15,7 @@ from tensorve.model.editing import Editable, with_origin
 from tensorve.model.factor import Factor, factor_tuple
 from tensorve.model.labels import Labels, state_labels
 from tensorve.model.rows import ROW_TOLERANCE, normalised, row_sums, sound_tables
-from tensorve.model.structure import Structured, children_of, reached
+from tensorve.model.structure import Structured, acyclic_order, children_of, reached
 from tensorve.presentation import Presentable
 from tensorve.text import plural
 
@@ -429,42 +428,6 @@ def _declare(states: States) -> tuple[dict[str, tuple[str, ...]], dict[str, Mapp
             known[id(declared)] = declared, own, MappingProxyType({label: code for code, label in enumerate(own)})
         _, labels[str(name)], codes[str(name)] = known[id(declared)]
     return labels, codes
-
-
-def acyclic_order(
-    names: Sequence[str], parents: Sequence[Sequence[int]], error: Callable[[list[int], str], Exception]
-) -> tuple[int, ...]:
-    """Parents before children, and otherwise by position. `error` is given a cycle, and the same as text."""
-    children: list[list[int]] = [[] for _ in parents]
-    for child, own in enumerate(parents):
-        for parent in own:
-            children[parent].append(child)
-    waiting = [len(own) for own in parents]
-    ready = [variable for variable, count in enumerate(waiting) if not count]
-    order = []
-    while ready:
-        order.append(heapq.heappop(ready))
-        for child in children[order[-1]]:
-            waiting[child] -= 1
-            if not waiting[child]:
-                heapq.heappush(ready, child)
-    if len(order) < len(parents):
-        cycle = _find_cycle(parents, set(order))
-        path = [names[variable] for variable in cycle]
-        shown = path if len(path) <= 20 else [*path[:10], f"({len(path) - 15} more)", *path[-5:]]
-        raise error(cycle, " -> ".join(shown))
-    return tuple(order)
-
-
-def _find_cycle(parents: Sequence[Sequence[int]], ordered: set[int]) -> list[int]:
-    """A cycle along the arcs, with its first variable again at the end."""
-    # Every unordered variable has an unordered parent, so a walk upwards must come back on itself.
-    variable = next(variable for variable in range(len(parents)) if variable not in ordered)
-    walk: dict[int, int] = {}
-    while variable not in walk:
-        walk[variable] = len(walk)
-        variable = next(parent for parent in parents[variable] if parent not in ordered)
-    return [variable, *reversed(list(walk)[walk[variable] :])]
 
 
 def _same(first: np.ndarray, second: np.ndarray) -> bool:

@@ -1,5 +1,6 @@
-"""What a model's graph says by itself: children, Markov blankets and independence."""
+"""What a model's graph says by itself: children, an order, Markov blankets and independence."""
 
+import heapq
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, TypeVar
@@ -87,3 +88,39 @@ def children_of(parents: Mapping[str, Collection[str]]) -> dict[str, tuple[str, 
         for parent in own:
             children[parent].append(child)
     return {name: tuple(own) for name, own in children.items()}
+
+
+def acyclic_order(
+    names: Sequence[str], parents: Sequence[Sequence[int]], error: Callable[[list[int], str], Exception]
+) -> tuple[int, ...]:
+    """Parents before children, and otherwise by position. `error` is given a cycle, and the same as text."""
+    children: list[list[int]] = [[] for _ in parents]
+    for child, own in enumerate(parents):
+        for parent in own:
+            children[parent].append(child)
+    waiting = [len(own) for own in parents]
+    ready = [variable for variable, count in enumerate(waiting) if not count]
+    order = []
+    while ready:
+        order.append(heapq.heappop(ready))
+        for child in children[order[-1]]:
+            waiting[child] -= 1
+            if not waiting[child]:
+                heapq.heappush(ready, child)
+    if len(order) < len(parents):
+        cycle = _find_cycle(parents, set(order))
+        path = [names[variable] for variable in cycle]
+        shown = path if len(path) <= 20 else [*path[:10], f"({len(path) - 15} more)", *path[-5:]]
+        raise error(cycle, " -> ".join(shown))
+    return tuple(order)
+
+
+def _find_cycle(parents: Sequence[Sequence[int]], ordered: set[int]) -> list[int]:
+    """A cycle along the arcs, with its first variable again at the end."""
+    # Every unordered variable has an unordered parent, so a walk upwards must come back on itself.
+    variable = next(variable for variable in range(len(parents)) if variable not in ordered)
+    walk: dict[int, int] = {}
+    while variable not in walk:
+        walk[variable] = len(walk)
+        variable = next(parent for parent in parents[variable] if parent not in ordered)
+    return [variable, *reversed(list(walk)[walk[variable] :])]

@@ -37,7 +37,9 @@ def decide(
         ModelError: If two pending decisions have no fixed order.
         EvidenceError: For evidence on a variable that depends on a pending decision.
     """
-    stages, backend = _stages(diagram, evidence, likelihoods, Options(**options)), Backend()
+    limits = Options(**options)
+    findings = _findings(diagram, evidence, likelihoods)
+    stages, backend = _stages(diagram, findings, limits), Backend()
     situations = [stage.scope for stage in stages.stages if stage.scope]
     keys = {scope: tuple(diagram.variables[v] for v in scope) for scope in (*stages.conditionals, *situations)}
     posterior = marginals(diagram.network, list(keys.values()), evidence, likelihoods, **options)
@@ -46,7 +48,7 @@ def decide(
     }
     expected, first, utilities = solve(backend, stages, chances, [own.values[..., None] for own in diagram.utilities])
     policies, given = {}, {}
-    for variable, weights in evidence_weights(diagram.network, evidence, likelihoods).items():
+    for variable, weights in findings.items():
         name = diagram.variables[variable]
         given[name] = Labels.of(name, diagram.states[name]), np.flatnonzero(weights).tolist()
     for decision, _, scope in reversed(stages.stages):
@@ -59,13 +61,16 @@ def decide(
     return Choice(diagram, float(expected[0]), policies, by_option, posterior.log_evidence + at_random)
 
 
-def _stages(diagram: Any, evidence: Any, likelihoods: Any, options: Options) -> Stages:
+def _findings(diagram: Any, evidence: Any, likelihoods: Any) -> dict[int, np.ndarray]:
     if not isinstance(diagram, InfluenceDiagram):
         raise ModelError(
             f"Expected an InfluenceDiagram, not {type(diagram).__name__}. Build one from states, factors, decisions "
             "and utilities, or read one from a .xdsl or .net file."
         )
-    weights = evidence_weights(diagram.network, evidence, likelihoods)
+    return evidence_weights(diagram.network, evidence, likelihoods)
+
+
+def _stages(diagram: InfluenceDiagram, weights: Mapping[int, np.ndarray], options: Options) -> Stages:
     certain = {variable for variable, own in weights.items() if np.count_nonzero(own) <= 1}
     return Stages(diagram, [(variable,) for variable in weights], certain, options)
 
@@ -93,7 +98,10 @@ def value_of_information(
 
     That is the most that learning them is worth. By default it is the first of the pending decisions.
     """
-    pending = [diagram.variables[v] for v in _stages(diagram, evidence, likelihoods, Options(**options)).pending]
+    limits = Options(**options)
+    pending = [
+        diagram.variables[v] for v in _stages(diagram, _findings(diagram, evidence, likelihoods), limits).pending
+    ]
     if not pending:
         raise ModelError("No decision is left to make, so nothing can be learned in time for one.")
     if (before := pending[0] if before is None else before) not in pending:
