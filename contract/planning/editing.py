@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
+from itertools import chain
 
 from contract.errors import PathError
 from contract.planning.elimination import Merge, Scope
@@ -37,14 +38,14 @@ def attach(
         scope = frozenset(extra)
         products[scope] = merge(products[scope], leaf) if scope in products else leaf
 
-    holders = _holders_by_size(tree, frozenset(kept))
-    uses = Counter(label for scope in (*tree.inputs, *products, output) for label in scope)
+    holders, open_labels = _holders_by_size(tree, frozenset(kept), frozenset().union(*products)), tree.scopes
+    uses = Counter(chain(*tree.inputs, *products, output))
     guests: dict[int, list[int]] = {}
     apart, at_root = [], []
     for scope, product in products.items():
         labels = {label for label in scope if tree.sizes[label] != 1 and label not in tree.sliced}
         candidates = min((holders.get(label, []) for label in labels), key=len, default=[])
-        host = next((node for node in candidates if labels.issubset(tree.scopes[node])), None)
+        host = next((node for node in candidates if labels.issubset(open_labels[node])), None)
         if host is not None:
             guests.setdefault(host, []).append(product)
         elif all(uses[label] == 1 for label in labels):
@@ -53,8 +54,8 @@ def attach(
             at_root.append(product)
 
     renamed: list[int] = []
-    for node in range(len(tree.scopes)):
-        new = node if node < old_leaves else merge(*(renamed[child] for child in tree.merges[node - old_leaves]))
+    for node, children in enumerate([None] * old_leaves + list(tree.merges)):
+        new = merge(renamed[children[0]], renamed[children[1]]) if children else node
         for guest in guests.get(node, ()):
             new = merge(new, guest)
         renamed.append(new)
@@ -68,15 +69,18 @@ def attach(
     return Tree(inputs, output, tree.sizes, tuple(merges), tree.sliced, tree.phases)
 
 
-def _holders_by_size(tree: Tree, kept: frozenset[int]) -> dict[int, list[int]]:
-    def rank(node: int) -> tuple[int, bool]:
-        is_leaf = node < len(tree.inputs)
-        return tree.node_cells[node] * (_KEPT_WEIGHT if is_leaf and node in kept else 1), is_leaf
-
-    holders: dict[int, list[int]] = {}
-    for node in sorted(range(len(tree.scopes)), key=rank):
-        for label in tree.scopes[node]:
-            holders.setdefault(label, []).append(node)
+def _holders_by_size(tree: Tree, kept: frozenset[int], labels: frozenset[int]) -> dict[int, list[int]]:
+    """The nodes that have each of these labels open."""
+    scopes, cells, leaves = tree.scopes, tree.node_cells, len(tree.inputs)
+    ranked = [
+        (cells[node] * (_KEPT_WEIGHT if node < leaves and node in kept else 1), node < leaves, node)
+        for node, scope in enumerate(scopes)
+        if not labels.isdisjoint(scope)
+    ]
+    holders: dict[int, list[int]] = defaultdict(list)
+    for _, _, node in sorted(ranked):
+        for label in scopes[node]:
+            holders[label].append(node)
     return holders
 
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import heapq
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, chain
 
 from contract.errors import PathError
 
@@ -165,6 +165,8 @@ class _Graph:
 
     def _count_fill(self, label: int) -> int:
         around, total, weight = self.neighbours[label], self.degree[label], self.weight
+        if not self.weighted:
+            return (total * (total - 1) - sum([len(around & self.neighbours[a]) for a in around])) // 2
         return sum(weight[a] * (total - weight[a] - self._weigh(around & self.neighbours[a])) for a in around) // 2
 
 
@@ -179,14 +181,14 @@ class Forest:
         self.output = frozenset(output)
         self.leaves = len(inputs)
         self.merges: list[Merge] = []
-        self.scopes: dict[int, frozenset[int]] = {}
-        self.holders: dict[int, set[int]] = {}
-        uses = Counter(label for scope in inputs for label in scope)
-        shared = {label for label, count in uses.items() if sizes[label] != 1 and (count > 1 or label in self.output)}
-        for node, scope in enumerate(inputs):
-            self.scopes[node] = frozenset(shared.intersection(scope))
-            for label in self.scopes[node]:
-                self.holders.setdefault(label, set()).add(node)
+        uses = Counter(chain(*inputs, self.output))
+        shared = frozenset([label for label, count in uses.items() if count > 1 and sizes[label] != 1])
+        self.scopes = dict(enumerate(map(shared.intersection, inputs)))
+        holders = defaultdict(set)
+        for node, scope in self.scopes.items():
+            for label in scope:
+                holders[label].add(node)
+        self.holders: dict[int, set[int]] = dict(holders)
 
     def cells(self, scope: Iterable[int]) -> int:
         return math.prod(map(self.sizes.__getitem__, scope))
@@ -219,12 +221,12 @@ class Forest:
         groups: dict[frozenset[int], list[int]] = {}
         for node in nodes:
             groups.setdefault(self.scopes[node], []).append(node)
-        return [self.merge_evenly(group) for group in groups.values()]
+        return [self.merge_evenly(group) if len(group) > 1 else group[0] for group in groups.values()]
 
     def merge_all(self, nodes: Sequence[int]) -> int:
         """Merge into one tensor: equal scopes first, then always the smallest with its cheapest partner."""
         if len(nodes) <= 2:
-            return self.merge_evenly(nodes)
+            return self.merge(*nodes) if len(nodes) == 2 else nodes[0]
         heap = [(self.cells(self.scopes[node]), node) for node in self.merge_equals(nodes)]
         heapq.heapify(heap)
         while len(heap) > 2:

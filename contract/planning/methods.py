@@ -116,7 +116,7 @@ def _automatic(
     if len(inputs) <= 2 or first.operations > most * thresholds.HOPELESS**2:
         return first
 
-    rivals, stake = [first], runs * first.seconds
+    rivals, stake = [first], runs * first.seconds * (first.avoidable_seconds > 0)
     heuristic_seconds = thresholds.SECONDS_PER_AXIS * sum(map(len, inputs))
     worthwhile = min(max(stake, thresholds.FREE_SECONDS), thresholds.MOST_RIVAL_SECONDS) - heuristic_seconds
     if worthwhile >= 0 and greedy_seconds(inputs) <= worthwhile:
@@ -146,7 +146,8 @@ def _automatic(
         with Effort(partial(_moves, runs, most), threads=Limits(threads=threads).cores) as effort:
             rivals.append(improve(best(), objective, effort, seed=0, lanes=_LANES))
 
-    if runs <= thresholds.SURE_RUNS and (fastest := best()).seconds > thresholds.SHORT_RUN_SECONDS:
+    is_in_reach = (fastest := best()).operations <= most * thresholds.OUT_OF_REACH
+    if is_in_reach and runs <= thresholds.SURE_RUNS and fastest.seconds > thresholds.SHORT_RUN_SECONDS:
         from contract.planning.slicing import slice_for_cache
 
         # Tables that can be sliced into the cache at no cost take little time beyond their operations.

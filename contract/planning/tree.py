@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import bisect
+import itertools
 import math
 import operator
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple
 
 from contract import thresholds
@@ -85,7 +87,8 @@ class Tree:
 
     def _check_merges(self) -> None:
         used: set[int] = set()
-        for node, merge in enumerate(self.merges, len(self.inputs)):
+        suspects = () if _are_pairs_in_order(self.merges, len(self.inputs)) else self.merges
+        for node, merge in enumerate(suspects, len(self.inputs)):
             if len(merge) != 2:
                 raise PathError(f"The merge {merge} is not a pair. Use Tree.from_path for other steps.")
             for child in merge:
@@ -147,7 +150,7 @@ class Tree:
 
     @cached_property
     def _uses(self) -> Counter[int]:
-        return Counter(label for scope in self.inputs for label in scope)
+        return Counter(chain.from_iterable(self.inputs))
 
     @cached_property
     def ranks(self) -> Counter[int]:
@@ -164,29 +167,26 @@ class Tree:
 
     @cached_property
     def _steps(self) -> _Steps:
-        uses, ranks = self._uses.copy(), self.ranks
-        uses.update(self.output)
-        sliced = set(self.sliced)
-        scopes = [tuple(x for x in scope if self.sizes[x] != 1 and x not in sliced) for scope in self.inputs]
+        uses, ranks, sizes = dict(self._uses), self.ranks, self.sizes
+        uses.update({label: uses.get(label, 0) + 1 for label in self.output})
+        fixed = {label for label in uses if sizes[label] == 1}.union(self.sliced)
+        scopes = [s if fixed.isdisjoint(s) else tuple([x for x in s if x not in fixed]) for s in self.inputs]
         lone = {label for label, count in uses.items() if count == 1 and label not in ranks}
         private = {
-            leaf: tuple(x for x in scope if x in lone)
+            leaf: tuple([x for x in scope if x in lone])
             for leaf, scope in enumerate(scopes)
             if not lone.isdisjoint(scope)
         }
         # Per unmerged node, how many uses of each open label lie inside its subtree.
-        inside = {leaf: dict.fromkeys(scope, 1) for leaf, scope in enumerate(scopes)}
+        inside = dict(enumerate([dict.fromkeys(scope, 1) for scope in scopes]))
         summed = []
         for node, (a, b) in enumerate(self.merges, len(self.inputs)):
             counts = inside[node] = inside.pop(a)
-            closed = [*private.get(a, ()), *private.get(b, ())]
+            closed = [*private.get(a, ()), *private.get(b, ())] if a in private or b in private else []
             for label, count in inside.pop(b).items():
-                if label in counts:
-                    counts[label] += count
-                    if counts[label] == uses[label]:
-                        closed.append(label)
-                else:
-                    counts[label] = count
+                if label in counts and (count := count + counts[label]) == uses[label]:
+                    closed.append(label)
+                counts[label] = count
             if ranks:
                 earliest = min((ranks[x] for x, count in counts.items() if count < uses[x]), default=len(self.phases))
                 closed = [x for x, count in counts.items() if count == uses[x] and ranks[x] <= earliest]
@@ -217,14 +217,15 @@ class Tree:
 
     @cached_property
     def _dense_cells(self) -> tuple[int, ...]:
-        return tuple(map(self._cells_of, self.scopes))
+        size = self.sizes.__getitem__
+        return tuple([math.prod(map(size, scope)) if scope else 1 for scope in self.scopes])
 
     @cached_property
     def _costs(self) -> tuple[tuple[int, ...], dict[int, Scope]]:
         cells, private = self._dense_cells, self._steps.private
         costs, presummed = [], {}
         for node, (merge, summed) in enumerate(zip(self.merges, self.summed, strict=True), len(self.inputs)):
-            product, before = cells[node] * self._cells_of(summed), 0
+            product, before = cells[node] * self._cells_of(summed) if summed else cells[node], 0
             for leaf in merge:
                 if leaf in private and product:
                     reduced = product // self._cells_of(private[leaf])
@@ -309,7 +310,7 @@ class Tree:
             take(merge, node)
         return tuple(path)
 
-    @property
+    @cached_property
     def seconds(self) -> float:
         """The modelled time of one forward pass, over all slices."""
         traffic = (sum(self.node_cells) + self.cells) * self.slices
@@ -379,9 +380,21 @@ OBJECTIVES = {"flops": Objective(), "size": Objective(1.0, 2), "time": TIME}
 
 def check_labels(inputs: Iterable[Scope], output: Scope, sizes: Sequence[int]) -> None:
     """Raise `PathError` unless every scope holds distinct indices into `sizes`."""
-    for scope in (*inputs, output):
+    scopes = (*inputs, output)
+    labels = set().union(*scopes)
+    is_distinct = sum(map(len, scopes)) == sum(map(len, map(set, scopes)))
+    if is_distinct and min(labels, default=0) >= 0 and max(labels, default=-1) < len(sizes):
+        return
+    for scope in scopes:
         if scope and (min(scope) < 0 or max(scope) >= len(sizes) or len(set(scope)) < len(scope)):
             raise PathError(f"The scope {scope} is not valid. Expected distinct labels from 0 to {len(sizes) - 1}.")
+
+
+def _are_pairs_in_order(merges: Sequence[Merge], leaves: int) -> bool:
+    """Whether each takes two earlier nodes that no other takes. This is far quicker than to find one that does not."""
+    nodes = set(chain.from_iterable(merges))
+    are_pairs = set(map(len, merges)) <= {2} and len(nodes) == 2 * len(merges)
+    return are_pairs and min(nodes, default=0) >= 0 and all(map(operator.lt, map(max, merges), itertools.count(leaves)))
 
 
 def _read_step(number: int, step: Any, operands: int) -> list[int]:

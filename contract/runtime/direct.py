@@ -4,7 +4,7 @@ Writing a program takes as long as ten such runs, so a network's first few rows 
 float64 only. It declines what is out of the ordinary, and any row that loses range, and a program then takes over.
 """
 
-from itertools import accumulate
+from itertools import accumulate, filterfalse
 from math import frexp, ldexp, log, prod
 from string import ascii_letters
 from typing import Any
@@ -15,7 +15,6 @@ from contract import thresholds
 from contract.algebra.arithmetic import LN2, Linear
 from contract.machines.dense import dense_step
 from contract.planning import Tree
-from contract.planning.elimination import Scope
 from contract.program import Network, Port
 from contract.program.circuit import Dense
 from contract.runtime.evaluation import Arguments
@@ -59,76 +58,87 @@ def _leaves(network: Network, weights: np.ndarray, codes: list[int]) -> list[np.
             for code, size in zip(codes, network.blocks[Port.CODES], strict=False)
         ],
     }
-    found = (tables[port][block] for port, block in network.sources)
+    found, size = [tables[port][block] for port, block in network.sources], tree.sizes.__getitem__
     return [
-        table if table is None else table.reshape([tree.sizes[label] for label in scope])
+        table if table is None or table.ndim == len(scope) < 2 else table.reshape(tuple(map(size, scope)))
         for table, scope in zip(found, tree.scopes, strict=False)
     ]
 
 
+def _letters(tree: Tree) -> dict[int, str]:
+    """One for each label, such that no step has two labels with the same."""
+    letters: dict[int, str] = {}
+    for scope, summed in zip(reversed(tree.scopes), reversed(tree.summed), strict=False):
+        if summed:
+            taken = set(map(letters.__getitem__, scope))
+            letters.update(zip(summed, filterfalse(taken.__contains__, ascii_letters), strict=False))
+    return letters
+
+
 class _Walk:
-    """The forward pass. The total is the last of `values` times `2 ** exponent`."""
+    """The forward pass. The total is the last of `values` times `2 ** exponent`.
+
+    Each node has a scope, which is the order of its axes, and the same as a word for `numpy.einsum`.
+    """
 
     def __init__(self, network: Network, leaves: list[Any]) -> None:
         tree: Tree = network.tree
         self.network, self.sizes, self.values, self.exponent = network, tree.sizes, leaves, 0
-        self.scopes, self.scales = list(tree.scopes[: len(leaves)]), dict[int, float]()
+        self.scopes, self.scales, letter = list(tree.scopes), dict[int, float](), _letters(tree).__getitem__
+        self.words = ["".join(map(letter, scope)) for scope in self.scopes]
         self.written = [table for table in leaves if table is not None]
-        values, scopes, operands = self.values, self.scopes, [1] * len(leaves)
-        for (a, b), scope in zip(tree.merges, tree.scopes[len(leaves) :], strict=True):
+        values, scopes, words, operands = self.values, self.scopes, self.words, [1] * len(leaves)
+        for node, (a, b) in enumerate(tree.merges, len(leaves)):
             a, b = (b, a) if values[a] is None else (a, b)
-            count = operands[a] + operands[b]
-            if values[b] is None and len(scope) == len(scopes[a]) and set(scope) == set(scopes[a]):
-                value, scope, count = values[a], scopes[a], operands[a]
+            if values[b] is None and len(words[node]) == len(words[a]) and set(words[node]) == set(words[a]):
+                value, scopes[node], words[node], count = values[a], scopes[a], words[a], operands[a]
             else:
-                value = self._product(values[a], scopes[a], values[b], scopes[b], scope)
+                value, count = self._product(values[a], a, values[b], b, node), operands[a] + operands[b]
             if count >= _RESCALED:
                 # A power of two scales exactly.
                 bits = max(frexp(value.max())[1], -1000)
-                self.scales[len(values)], self.exponent, count = ldexp(1, -bits), self.exponent + bits, 1
-                self.written.append(value := value * self.scales[len(values)])
+                self.scales[node], self.exponent, count = ldexp(1, -bits), self.exponent + bits, 1
+                self.written.append(value := value * self.scales[node])
             values.append(value)
-            scopes.append(scope)
             operands.append(count)
         values[-1] = np.ones(()) if values[-1] is None else values[-1]
 
-    def _product(self, x: Any, in_x: Scope, y: Any, in_y: Scope, out: Scope) -> np.ndarray:
-        sizes, most = self.sizes, thresholds.EINSUM_OPERATIONS
-        if x is None:
-            x = np.ones([sizes[label] for label in in_x])
-        if y is None:
-            y = np.ones([sizes[label] for label in in_y])
-        letters = dict(zip(dict.fromkeys(in_x + in_y), ascii_letters, strict=False))
-        if x.size * y.size < most or prod(map(sizes.__getitem__, letters)) < most:
-            spell = letters.__getitem__
-            value = np.einsum(
-                f"{''.join(map(spell, in_x))},{''.join(map(spell, in_y))}->{''.join(map(spell, out))}", x, y
-            )
+    def _shape(self, node: int) -> list[int]:
+        return [self.sizes[label] for label in self.scopes[node]]
+
+    def _product(self, x: Any, a: int, y: Any, b: int, node: int) -> np.ndarray:
+        """x and y have the axes of the nodes a and b, and their product those of `node`."""
+        x, y = np.ones(self._shape(a)) if x is None else x, np.ones(self._shape(b)) if y is None else y
+        in_x, in_y, out, most = self.words[a], self.words[b], self.words[node], thresholds.EINSUM_OPERATIONS
+        if in_x == in_y == out or in_x + in_y == out:
+            value = np.multiply.outer(x, y) if in_x != in_y else x * y
+        elif x.size * y.size < most or prod([self.sizes[own] for own in {*self.scopes[a], *self.scopes[b]}]) < most:
+            value = np.einsum(f"{in_x},{in_y}->{out}", x, y)
         else:
-            (value,) = dense_step(_LINEAR, Dense.of(sizes, in_x, in_y, out), (x.reshape(-1, 1),), (y.reshape(-1, 1),))
-            value = value.reshape([sizes[label] for label in out])
+            step = Dense.of(self.sizes, self.scopes[a], self.scopes[b], self.scopes[node])
+            value = dense_step(_LINEAR, step, (x.reshape(-1, 1),), (y.reshape(-1, 1),))[0].reshape(self._shape(node))
         self.written.append(value)
         return value
 
     def back(self) -> dict[int, np.ndarray]:
         """The adjoint of each target's block. One that has a label to itself is left out."""
-        tree, values, scopes, sources = self.network.tree, self.values, self.scopes, self.network.sources
-        wanted = [port is Port.TARGETS for port, _ in sources]
-        for a, b in tree.merges:
+        merges, values, words, sources = self.network.tree.merges, self.values, self.words, self.network.sources
+        wanted, leaves = [port is Port.TARGETS for port, _ in sources], len(sources)
+        for a, b in merges:
             wanted.append(wanted[a] or wanted[b])
         adjoints = {len(values) - 1: np.ones(())} if wanted[-1] else {}
-        for node in range(len(values) - 1, len(sources) - 1, -1):
+        for node in range(len(values) - 1, leaves - 1, -1):
             if (adjoint := adjoints.pop(node, None)) is None:
                 continue
             if node in self.scales:
                 self.written.append(adjoint := adjoint * self.scales[node])
-            for own, other in (merge := tree.merges[node - len(sources)]), merge[::-1]:
+            for own, other in (merge := merges[node - leaves]), merge[::-1]:
                 if not wanted[own]:
                     continue
-                if values[other] is None and scopes[own] is scopes[node]:
+                if values[other] is None and words[own] == words[node]:
                     adjoints[own] = adjoint
-                elif own >= len(sources) or set(scopes[own]) <= {*scopes[other], *scopes[node]}:
-                    adjoints[own] = self._product(values[other], scopes[other], adjoint, scopes[node], scopes[own])
+                elif own >= leaves or set(words[own]).issubset(words[other] + words[node]):
+                    adjoints[own] = self._product(values[other], other, adjoint, node, own)
         return {sources[leaf].block: adjoint for leaf, adjoint in adjoints.items()}
 
     def is_in_range(self) -> bool:

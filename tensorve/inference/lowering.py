@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable
 from dataclasses import replace
+from itertools import accumulate
 from math import prod
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -245,19 +246,14 @@ class Lowering(Pruning):
     def _cells(self) -> np.ndarray | None:
         if not self.cut or not self.targets:
             return None
-        pieces, start = [], 0
-        for scope in self.targets:
-            shape = [self.sizes[variable] for variable in scope]
-            if self._is_certain(scope):
-                own = np.array([Result.ONE])
-            else:
-                own, start = np.arange(start, start + prod(shape)), start + prod(shape)
-            if any(variable in self.cut.states for variable in scope):
-                whole = np.full([self.work.sizes[variable] for variable in scope], Result.ZERO)
-                whole[np.ix_(*map(self.cut.codes, scope))] = own.reshape(shape)
-                own = whole.ravel()
-            pieces.append(own)
-        return np.concatenate(pieces)
+        counts = [prod([self.work.sizes[variable] for variable in scope]) for scope in self.targets]
+        is_left, is_certain = np.ones(sum(counts), bool), np.repeat(list(map(self._is_certain, self.targets)), counts)
+        for scope, count, stop in zip(self.targets, counts, accumulate(counts), strict=True):
+            if not self.cut.states.keys().isdisjoint(scope):
+                own = is_left[stop - count : stop].reshape([self.work.sizes[variable] for variable in scope])
+                own[...] = False
+                own[np.ix_(*map(self.cut.codes, scope)) if len(scope) > 1 else self.cut.states[scope[0]]] = True
+        return np.where(is_left, np.where(is_certain, Result.ONE, np.cumsum(is_left & ~is_certain) - 1), Result.ZERO)
 
     def plan(self, lowered: Lowered | None) -> Plan:
         """That of `lowered`, which slicing may have changed; or with None, that of a question which was refused."""

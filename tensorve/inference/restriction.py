@@ -18,8 +18,8 @@ def impossible() -> ImpossibleEvidenceError:
     return ImpossibleEvidenceError("The evidence is impossible: the model gives it probability exactly zero.")
 
 
-def _nonzero(table: Any) -> Any:
-    return table != 0 if isinstance(table, np.ndarray) else table
+def _nonzero_cells(table: Any) -> int:
+    return int(np.count_nonzero(table)) if isinstance(table, np.ndarray) else len(table)
 
 
 def cut_table(table: np.ndarray, scope: Sequence[int], states: Mapping[int, np.ndarray]) -> np.ndarray:
@@ -58,20 +58,24 @@ class Restriction:
         self.states: dict[int, np.ndarray] = {}
         own = {position: model.factors[position] for position in factors}
         self._values = {position: f.table if f.decomposes else f.values for position, f in own.items()}
+        self.tables: dict[int, Any] = {}
         for variable, weights in evidence.items():
-            self._keep(variable, weights > 0)
+            self._keep(variable, weights)
+        uses = Counter(map(id, self._values.values()))
         if follow_zeros:
-            self._follow_zeros()
-        self._spare_tied_tables(limits)
+            self._follow_zeros(uses)
+        tied = [position for position, table in self._values.items() if uses[id(table)] > 1]
+        if tied and self._spare_tied_tables(tied, limits):
+            self.tables = {}
 
-        self.sizes = tuple(len(self.states[v]) if v in self.states else size for v, size in enumerate(model.sizes))
+        self.sizes = tuple([len(self.states[v]) if v in self.states else size for v, size in enumerate(model.sizes)])
         cuts: dict[Hashable, np.ndarray] = {}
-        self.tables = {}
-        for position, table in self._values.items():
+        for position in tied:
             key = self._key(position)
-            self.tables[position] = cuts[key] if key in cuts else cuts.setdefault(key, self._cut(position, table))
+            self.tables[position] = cuts[key] if key in cuts else cuts.setdefault(key, self._cut(position))
+        self.tables = {at: self.tables[at] if at in self.tables else self._cut(at) for at in self._values}
         left = ((v, w[self.states[v]] if v in self.states else w) for v, w in evidence.items())
-        self.weights = {variable: weights for variable, weights in left if (weights != 1).any()}
+        self.weights = {variable: weights for variable, weights in left if set(weights.tolist()) != {1}}
 
     def codes(self, variable: int) -> np.ndarray:
         return self.states[variable] if variable in self.states else np.arange(self.model.sizes[variable])
@@ -80,8 +84,8 @@ class Restriction:
         scope = self.scopes[position]
         return id(self._values[position]), *(self.states[v].tobytes() if v in self.states else None for v in scope)
 
-    def _cut(self, position: int, table: np.ndarray) -> np.ndarray:
-        return cut_table(table, self.scopes[position], self.states)
+    def _cut(self, position: int) -> np.ndarray:
+        return cut_table(self._values[position], self.scopes[position], self.states)
 
     def _keep(self, variable: int, allowed: np.ndarray) -> bool:
         """Whether any state went."""
@@ -93,31 +97,38 @@ class Restriction:
         self.states[variable] = self.states[variable][left] if variable in self.states else left
         return True
 
-    def _follow_zeros(self) -> None:
+    def _follow_zeros(self, uses: Counter[int]) -> None:
+        """Leaves in `tables` the last cut of each table that has zeros and is not tied."""
         distinct = {id(table): table for table in self._values.values()}
-        nonzero = {key: _nonzero(table) for key, table in distinct.items() if not table.all()}
-        pending = dict.fromkeys(position for position, table in self._values.items() if id(table) in nonzero)
+        has_zeros = {key for key, table in distinct.items() if _nonzero_cells(table) < table.size}
+        pending = dict.fromkeys(at for at, table in reversed(self._values.items()) if id(table) in has_zeros)
         holders = defaultdict(list)
         for position in pending:
             for variable in self.scopes[position]:
                 holders[variable].append(position)
         while pending:
             position, _ = pending.popitem()
-            table = self._cut(position, nonzero[id(self._values[position])])
-            for axis, variable in enumerate(self.scopes[position] if not table.all() else ()):
-                others = tuple(other for other in range(table.ndim) if other != axis)
-                if self._keep(variable, np.asarray(table.any(axis=others))):
-                    pending.update(dict.fromkeys(other for other in holders[variable] if other != position))
+            scope, table = self.scopes[position], self._cut(position)
+            if not (cells := _nonzero_cells(table)):
+                raise impossible()
+            if uses[id(self._values[position])] == 1:
+                self.tables[position] = table
+            for axis, size in enumerate(table.shape):
+                # No state goes unless there are zeros enough to fill its slice.
+                if (table.size - cells) * size >= table.size:
+                    others = (*range(axis), *range(axis + 1, table.ndim))
+                    if self._keep(scope[axis], np.asarray(table.any(axis=others))):
+                        self.tables.pop(position, None)
+                        pending.update(dict.fromkeys(other for other in holders[scope[axis]] if other != position))
 
-    def _spare_tied_tables(self, limits: Limits) -> None:
+    def _spare_tied_tables(self, tied: list[int], limits: Limits) -> bool:
         """Each different cut of a tied table is a copy. Where those add up, only single states are cut from it."""
-        uses = Counter(map(id, self._values.values()))
-        tied = {self._key(position): position for position, table in self._values.items() if uses[id(table)] > 1}
-        scopes = [self.scopes[position] for position in tied.values()]
+        scopes = [self.scopes[position] for position in {self._key(position): position for position in tied}.values()]
         copies = 8 * sum(prod(len(self.codes(v)) for v in scope) for scope in scopes if self.states.keys() & scope)
         own = sum({id(table): table.nbytes for table in self._values.values()}.values())
-        if copies > min(max(thresholds.TIED_COPIES * own, thresholds.TIED_BYTES), limits.memory // 16):
-            for position, table in self._values.items():
-                for variable in self.scopes[position] if uses[id(table)] > 1 else ():
-                    if len(self.states.get(variable, ())) > 1:
-                        del self.states[variable]
+        if copies <= min(max(thresholds.TIED_COPIES * own, thresholds.TIED_BYTES), limits.memory // 16):
+            return False
+        for variable in {variable for position in tied for variable in self.scopes[position]}:
+            if len(self.states.get(variable, ())) > 1:
+                del self.states[variable]
+        return True

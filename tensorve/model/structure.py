@@ -19,7 +19,9 @@ def position_of(model: Any, name: Any, role: str) -> int:
 
 def positions_of(model: Any, names: Names, role: str) -> tuple[int, ...]:
     """Of distinct variables; a bare string is one."""
-    names = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+    if isinstance(names, str) or not isinstance(names, Iterable):
+        return (position_of(model, names, role),)
+    names = list(names)
     positions = tuple([position_of(model, name, role) for name in names])
     if len(set(positions)) < len(positions):
         repeated = next(name for i, name in enumerate(names) if name in names[:i])
