@@ -106,6 +106,8 @@ LANES, LANES_WITH_AVX512, FEWEST_ROWS_FOR_LANES = 8, 16, 4
 a block would not fit in the registers."""
 LOST_IN_FLOAT32 = 32
 """A program goes back to float64 once the rows that underflowed in float32 outnumber the others by so many."""
+MANY_EXPONENTIALS = 4096
+"""Fewer take NumPy less time than the rest of a call does, and are not worth a kernel."""
 SMALLEST_BLOCKED = 96
 """Under so many operations, a block's loops cost more than listing its terms."""
 COPIED_CELLS, STEPS_TO_COPY = 4096, 8

@@ -117,6 +117,10 @@ class _Log(Semiring):
         if xp is np and not np.fmin.reduce(packed, axis=None, initial=0) < 0:
             return packed
         small = packed < 0
+        if xp is np:
+            shares = np.array(packed)
+            shares[small] = np.exp(shares[small])
+            return shares
         return xp.where(small, xp.exp(xp.where(small & (packed > _UNDERFLOW), packed, -np.inf)), packed)
 
 

@@ -231,6 +231,13 @@ class Program:
         """The most terms of a choice, if there is a trace."""
         return max((stage.trace.widest for stage in self.stages if stage.trace), default=0)
 
+    @cached_property
+    def span_of_constants(self) -> tuple[float, float]:
+        """The least that is positive, and the largest."""
+        # The bits tell a zero from a subnormal number, which within XLA reads as one.
+        positive = self.constants[self.constants.view(np.int64) > 0]
+        return float(positive.min(initial=1)), float(positive.max(initial=0))
+
     def work(self, steps: int, draws: int = 0) -> int:
         """For one row, with a draw counted as on a CPU."""
         stages = self.loop.repeated if self.loop else self.stages

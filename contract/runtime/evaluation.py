@@ -152,7 +152,7 @@ class Evaluation:
         arithmetic, stage, constants = self.arithmetic, self.program.shared, self.program.constants
         numbers, centring = [tuple(part[None] for part in arithmetic.constant(constants))], Centring()
         if not self.program.form.spread and arguments.shared.shape[0]:
-            number, centring = self.load(Port.SHARED, arguments.shared[None], arguments.codes)
+            number, centring = self.load(machine, Port.SHARED, arguments.shared[None], arguments.codes)
             numbers.append(number)
         numbers += [tuple(part[None] for part in own) for _, own in self.directions(arguments, by_row=False)]
         if stage.operations or self.xp is not np:
@@ -163,9 +163,8 @@ class Evaluation:
         else:
             handed, smallest = self._passed_on(numbers), np.ones(1)
         if self.checks:
-            # The bits tell a zero from a subnormal number, which within XLA reads as one.
-            tiny = (constants.view(np.int64) > 0) & (constants < arithmetic.floor)
-            extreme = bool(tiny.any() or constants.max(initial=0) * arithmetic.floor > 1)
+            least, largest = self.program.span_of_constants
+            extreme = least < arithmetic.floor or largest * arithmetic.floor > 1
             centring = centring._replace(lost=centring.lost | (smallest < arithmetic.floor) | extreme)
         return Outcome(handed, smallest), centring
 
@@ -178,9 +177,11 @@ class Evaluation:
             pieces.append(tuple(part[:, start : start + size] for part in buffer))
         return self.joined(pieces)
 
-    def load(self, port: Port, values: Array, codes: Array, uses: Array = None) -> tuple[Number, Centring]:
+    def load(
+        self, machine: Machine, port: Port, values: Array, codes: Array, uses: Array = None
+    ) -> tuple[Number, Centring]:
         uses = self.network.block_uses[port] if uses is None else uses
-        return load_operands(self.program, self.arithmetic, port, values, codes, uses, checks=self.checks)
+        return load_operands(self.program, self.arithmetic, machine, port, values, codes, uses, checks=self.checks)
 
     def directions(
         self, given: Arguments, *, by_row: bool, scaling: Scaling | None = None
@@ -203,7 +204,7 @@ class Evaluation:
         program, network, centring, numbers = self.program, self.network, self.centring, list[Number]()
         for port, array in (Port.SHARED, arguments.shared), (Port.ROWS, arguments.rows):
             if array.ndim == 2 and array.shape[1]:
-                number, own = self.load(port, array, arguments.codes)
+                number, own = self.load(machine, port, array, arguments.codes)
                 numbers, centring = [*numbers, number], centring.plus(own)
         numbers += [direction for _, direction in self.directions(arguments, by_row=True, scaling=scaling)]
         inputs = self.joined(numbers, arguments.count)

@@ -1,6 +1,7 @@
 """An `Evaluation` of a looped network: what is loaded, checked and added up over its steps."""
 
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -41,13 +42,13 @@ class Stepping(Evaluation):
         legs = loop.legs(window.first, steps, resumed=network.resumed, finishes=window.finishes, returns=window.returns)
         ends = self._ends(arguments.spans, window.first, legs)
         active = None if xp is np and lengths.min() >= window.first + steps else xp.arange(steps) < ends[0][:, None]
-        registers, inputs, centring = self._inputs(arguments, scaling, window, active, legs, ends)
+        registers, inputs, centring = self._inputs(machine, arguments, scaling, window, active, legs, ends)
         codes = arguments.codes.reshape(rows, steps, network.head_and_step(Port.CODES)[1])
         noise = arguments.noise.reshape(rows, steps, arguments.draws(network), len(network.tree.sizes))
         trip = Trip(legs, ends, active is not None, codes, registers, inputs, noise, window.known)
         arrival = machine.walk(self.arithmetic, loop, trip, self.handed)
 
-        own, ahead, back, ones, _ = np.cumsum(loop.registers).tolist()
+        own, ahead, back, ones, _ = accumulate(loop.registers)
         if not window.alone:
             window.forward, window.backward = (
                 _cut(arrival.registers, *at, copy=True) for at in ((own, ahead), (ahead, back))
@@ -93,16 +94,18 @@ class Stepping(Evaluation):
         return xp.stack(counts, axis=1)
 
     def _inputs(
-        self, given: Arguments, scaling: Scaling | None, window: Window, active: Array, legs: list[Leg], ends: Array
+        self,
+        machine: Machine,
+        given: Arguments,
+        scaling: Scaling | None,
+        window: Window,
+        active: Array,
+        legs: list[Leg],
+        ends: Array,
     ) -> tuple[Number, Number, Centring]:
         """The registers, and the arguments of the steps. Whatever lies past a row's length is never read."""
-        xp, network, arithmetic, centring, uses = (
-            self.xp,
-            self.network,
-            self.arithmetic,
-            self.centring,
-            self.network.block_uses,
-        )
+        xp, network, arithmetic, centring = self.xp, self.network, self.arithmetic, self.centring
+        uses = network.block_uses
         rows, steps, (head, each) = given.count, given.steps(network), network.head_and_step(Port.ROWS)
         heads = [(Port.SHARED, given.shared), (Port.ROWS, given.rows[:, :head])]
         heads = [(port, array) for port, array in heads if array.ndim == 2 and array.shape[1]]
@@ -111,7 +114,7 @@ class Stepping(Evaluation):
             centring = Centring(counts @ centring.shift, counts @ centring.size, centring.lost)
         registers, inputs = list[Number](), list[Number]()
         for port, array in heads:
-            number, own = self.load(port, array, None, counts @ uses[port])
+            number, own = self.load(machine, port, array, None, counts @ uses[port])
             registers, centring = [*registers, number], centring.plus(own)
         if each:
             values = given.rows[:, head:].reshape(rows, steps, each)
@@ -121,7 +124,7 @@ class Stepping(Evaluation):
                 used = xp.asarray(uses[Port.STEPS])[self._part_at(given.spans[:, :1], window.first + xp.arange(steps))]
                 used = used.reshape(rows * steps, used.shape[2])
             codes = given.codes.reshape(rows * steps, network.head_and_step(Port.CODES)[1])
-            number, own = self.load(Port.STEPS, values.reshape(rows * steps, each), codes, used)
+            number, own = self.load(machine, Port.STEPS, values.reshape(rows * steps, each), codes, used)
             inputs, centring = (
                 [tuple(part.reshape(values.shape) for part in number)],
                 centring.plus(own.by_row(rows, steps)),

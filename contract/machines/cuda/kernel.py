@@ -20,8 +20,7 @@ from contract.machines.cuda.pointers import meet, moved, strided, view
 from contract.machines.cuda.thread import DOUBLE, INT, moves_of, run_levels, way_of
 from contract.machines.cuda.walking import walk_of
 from contract.machines.numba.choosing import follow
-from contract.machines.numba.interpreter import at
-from contract.machines.numba.lanes import record
+from contract.machines.numba.lanes import at, record
 from contract.program.stage import FIRST_INPUT
 
 ARGUMENTS = (types.int64, types.int64, types.boolean, types.UniTuple(types.voidptr, 2 + len(OPERANDS) + len(RESULTS)))

@@ -8,8 +8,8 @@ from contract.algebra.arithmetic import Arithmetic, Wide
 from contract.compiling import inlined
 from contract.machines.cuda.job import COLUMNS, FIRST_TASK, TEAM, Variant
 from contract.machines.cuda.pointers import meet, view
-from contract.machines.numba.interpreter import HERE, at, execute
-from contract.machines.numba.lanes import first_lane, load, power_of_two
+from contract.machines.numba.interpreter import HERE, execute
+from contract.machines.numba.lanes import at, first_lane, load, power_of_two
 from contract.program.stage import ONE, ZERO
 
 INT, DOUBLE = np.dtype(np.int32), np.dtype(np.float64)

@@ -13,7 +13,6 @@ from contract.machines.cuda.job import Variant
 from contract.machines.cuda.pointers import meet, moved, strided, view
 from contract.machines.cuda.thread import DOUBLE, INT, moves_of, run_levels, way_of
 from contract.machines.numba.choosing import follow_step
-from contract.machines.numba.interpreter import at
 from contract.machines.numba.itinerary import (
     BACKWARD,
     COLUMNS,
@@ -26,7 +25,7 @@ from contract.machines.numba.itinerary import (
     RESTORED,
     STEPPED,
 )
-from contract.machines.numba.lanes import record
+from contract.machines.numba.lanes import at, record
 from contract.program.loop import REGISTERS, STACK
 from contract.program.stage import FIRST_INPUT, ZERO
 

@@ -25,8 +25,8 @@ from contract.machines.numba.instructions import (
     X,
     Y,
 )
-from contract.machines.numba.interpreter import HERE, at, blocks, execute, four
-from contract.machines.numba.lanes import divide, lane_count, load, smaller, store
+from contract.machines.numba.interpreter import HERE, blocks, execute, four
+from contract.machines.numba.lanes import at, divide, lane_count, load, smaller, store
 from contract.program.stage import ONE
 
 Array = np.ndarray

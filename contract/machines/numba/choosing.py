@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from contract.compiling import inlined
-from contract.machines.numba.interpreter import at
-from contract.machines.numba.lanes import power_of_two
+from contract.machines.numba.lanes import at, power_of_two
 from contract.program.trace import CHOSEN, FIRST_TERM, KNOWN, TERMS, X_RANKS
 
 _X, LANE, _NO_LANE, _PICK, STATES = 0, 2, 3, 4, 5

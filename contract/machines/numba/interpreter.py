@@ -31,18 +31,12 @@ from contract.machines.numba.instructions import (
     X,
     Y,
 )
-from contract.machines.numba.lanes import add, add_products, divide, load, run_length, smaller, store, zeros
+from contract.machines.numba.lanes import add, add_products, at, divide, load, run_length, smaller, store, zeros
 from contract.program.stage import ONE
 
 HERE = (0,)
 
 Array = np.ndarray
-
-
-@inlined
-def at(array: Array, index: int) -> int:
-    """An unsigned index spares the test for a negative one."""
-    return np.int64(array[np.uint64(index)])  # type: ignore[return-value]
 
 
 @inlined
@@ -58,26 +52,36 @@ def _quotients(buffer: Array, row: Array, rank: int, team: int) -> Any:
 
 
 @inlined
+def _sum(places: Any, cells: Any, pool: Array, term: int, stop: int, block: Any, maximum: bool) -> Any:
+    """Stores one block of the result, whose terms lie in the pool from `term` to `stop`, and returns it.
+
+    A long sum in float32 is added up in runs, with the result itself holding those that are done.
+    """
+    (buffer, outs, xs, ys), (out, x, y, base), (in_x, in_y, in_out) = places, cells, block
+    total = load(outs, outs, base, in_out) if base >= 0 else zeros(outs, in_out)
+    first, run = term, 2 * run_length(buffer)
+    while True:
+        pause = min(stop, term + run) if run else stop
+        while term < pause:
+            column = load(outs, xs, x + at(pool, term), in_x)
+            total = add_products(total, column, load(outs, ys, y + at(pool, term + 1), in_y), maximum)
+            term += 2
+        if run and term > first + run:
+            total = add(total, load(outs, outs, out, in_out))
+        store(total, outs, out, in_out)
+        if not run or term == stop:
+            return total
+        total = zeros(outs, in_out)
+
+
+@inlined
 def _listed(buffer: Array, xs: Array, tables: Any, pool: Array, size: int) -> Any:
     out, x, y, base, start, cell, team, maximum = tables
-    smallest, run = load(buffer, buffer, ONE, HERE), 2 * run_length(buffer)
+    smallest, places = load(buffer, buffer, ONE, HERE), (buffer, buffer, xs, buffer)
     while cell < size:
-        total = load(buffer, buffer, base + cell, HERE) if base >= 0 else zeros(buffer, HERE)
-        term, stop = start + at(pool, start + cell), start + at(pool, start + cell + 1)
-        first = term
-        while True:
-            pause = min(stop, term + run) if run else stop
-            while term < pause:
-                a = load(buffer, xs, x + at(pool, term), HERE)
-                total = add_products(total, a, load(buffer, buffer, y + at(pool, term + 1), HERE), maximum)
-                term += 2
-            if run and term > first + run:
-                total = add(total, load(buffer, buffer, out + cell, HERE))
-            store(total, buffer, out + cell, HERE)
-            if not run or term == stop:
-                break
-            total = zeros(buffer, HERE)
-        smallest = smaller(smallest, total)
+        cells = out + cell, x, y, base + cell if base >= 0 else base
+        first, stop = start + at(pool, start + cell), start + at(pool, start + cell + 1)
+        smallest = smaller(smallest, _sum(places, cells, pool, first, stop, (HERE, HERE, HERE), maximum))
         cell += team
     return smallest
 
@@ -85,8 +89,8 @@ def _listed(buffer: Array, xs: Array, tables: Any, pool: Array, size: int) -> An
 @inlined
 def blocks(buffer: Array, outs: Any, xs: Any, ys: Any, tables: Any, pool: Array, block: Any) -> Any:
     """`outs`, `xs` and `ys` are where those tables lie, as `lanes.load` takes them."""
-    (out, x, y, base, start, rank, team, maximum), (in_x, in_y, in_out) = tables, block
-    smallest, run = load(outs, buffer, ONE, HERE), 2 * run_length(buffer)
+    out, x, y, base, start, rank, team, maximum = tables
+    smallest, places = load(outs, buffer, ONE, HERE), (buffer, outs, xs, ys)
     outer = start + BLOCK_HEADER
     inner = outer + 3 * at(pool, start)
     summed = inner + 3 * at(pool, start + 1)
@@ -96,21 +100,8 @@ def blocks(buffer: Array, outs: Any, xs: Any, ys: Any, tables: Any, pool: Array,
         outer_cell, outer_x, outer_y = at(pool, i), x + at(pool, i + 1), y + at(pool, i + 2)
         while j < summed:
             cell, a, b = outer_cell + at(pool, j), outer_x + at(pool, j + 1), outer_y + at(pool, j + 2)
-            total = load(outs, outs, base + cell, in_out) if base >= 0 else zeros(outs, in_out)
-            k = summed
-            while True:
-                pause = min(end, k + run) if run else end
-                while k < pause:
-                    column = load(outs, xs, a + at(pool, k), in_x)
-                    total = add_products(total, column, load(outs, ys, b + at(pool, k + 1), in_y), maximum)
-                    k += 2
-                if run and k > summed + run:
-                    total = add(total, load(outs, outs, out + cell, in_out))
-                store(total, outs, out + cell, in_out)
-                if not run or k == end:
-                    break
-                total = zeros(outs, in_out)
-            smallest = smaller(smallest, total)
+            cells = out + cell, a, b, base + cell if base >= 0 else base
+            smallest = smaller(smallest, _sum(places, cells, pool, summed, end, block, maximum))
             j += 3 * team
         j -= summed - inner
     return smallest

@@ -146,6 +146,18 @@ def _positions(context: Any, builder: Any, kinds: Any, start: Any, offsets: Any)
 
 
 @intrinsic
+def at(_: Any, array: Any, index: Any) -> Typed:
+    """An item of a flat array of integers. It spares the test for a negative index, and takes little to compile."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        view = context.make_array(array)(context, builder, arguments[0])
+        item = cgutils.get_item_pointer(context, builder, array, view, [arguments[1]])
+        return context.cast(builder, builder.load(item), array.dtype, types.int64)
+
+    return types.int64(array, types.int64), emit
+
+
+@intrinsic
 def lane_count(_: Any, buffer: Any) -> Typed:
     return types.int64(buffer), lambda *_: _LONG(_tile_of(buffer, 1).lanes)
 

@@ -8,10 +8,12 @@ import numpy as np
 
 from contract import thresholds
 from contract.algebra.arithmetic import Arithmetic, Number
+from contract.background import NotCompiled
 from contract.machines.base import Arrival, Outcome, Trip, aligned_empty
 from contract.machines.numba import kernels
 from contract.machines.numba.choosing import scratch_rows
 from contract.machines.numba.code import encode, encode_loop
+from contract.machines.numba.exponentials import exponentiate
 from contract.machines.numba.instructions import ACROSS
 from contract.machines.numba.lanes import record
 from contract.machines.numba.underflow import find_flag
@@ -56,6 +58,12 @@ class _Float32:
         self.handed, self.lead = handed.astype(np.float32), 0
         self.fits = bool(((handed == 0) | (self.handed >= np.finfo(np.float32).tiny) & (self.handed < np.inf)).all())
 
+    @classmethod
+    def of(cls, stage: Stage, shared: Outcome) -> "_Float32 | None":
+        if "float32" not in stage.prepared:
+            stage.prepared["float32"] = cls(shared.outputs[0][0])
+        return stage.prepared["float32"] if stage.prepared["float32"].is_worth_trying and find_flag() else None
+
     @property
     def is_worth_trying(self) -> bool:
         return self.fits and self.lead > -thresholds.LOST_IN_FLOAT32
@@ -73,20 +81,34 @@ class NumbaMachine:
     def nbytes(self) -> int:
         return sum(memory.nbytes for memory in self._memory.values())
 
-    def _array(self, use: str, *shape: int) -> np.ndarray:
+    def exponentials(self, logs: np.ndarray) -> np.ndarray:
+        """Of logarithms that are near zero, or so low that they give zero."""
+        values = logs.astype(np.float64, order="C")
+        try:
+            exponentiate(values.reshape(-1))
+        except NotCompiled as missing:
+            missing.is_on_its_way()
+            np.exp(values, out=values)
+        return values
+
+    def _array(self, use: str, *shape: int, dtype: Any = np.float64) -> np.ndarray:
         """Fresh memory costs a page fault every few cells, so each use keeps its own from run to run."""
-        size = prod(shape)
+        size = prod(shape) * np.dtype(dtype).itemsize
         if use not in self._memory or len(self._memory[use]) < size:
             self._memory.pop(use, None)
-            self._memory[use] = aligned_empty(size, np.float64)
-        return self._memory[use][:size].reshape(shape)
+            self._memory[use] = aligned_empty(size, np.uint8)
+        return np.ndarray(shape, dtype, self._memory[use])
 
-    def _buffer(self, arithmetic: Arithmetic, size: int, lanes: int, use: str = "buffer") -> tuple[np.ndarray, ...]:
+    def _buffer(
+        self, arithmetic: Arithmetic, size: int, lanes: int, use: str = "buffer", dtype: Any = np.float64
+    ) -> tuple[np.ndarray, ...]:
         """As records, and as floats (cells, parts, lanes)."""
-        cells = self._array(use, size, len(arithmetic.one), lanes)
-        if use == "buffer":
-            cells[ZERO].T[:], cells[ONE].T[:] = arithmetic.zero, arithmetic.one
-        return cells.reshape(-1).view(record(arithmetic.key, lanes)), cells
+        cells = self._array(use, size, len(arithmetic.one), lanes, dtype=dtype)
+        for part, (zero, one) in enumerate(
+            zip(arithmetic.zero, arithmetic.one, strict=True) if use == "buffer" else ()
+        ):
+            cells[ZERO, part], cells[ONE, part] = zero, one
+        return np.ndarray(size, record(arithmetic.key, lanes, dtype), cells), cells
 
     def _with_copies(self, shared: Outcome, cells: np.ndarray) -> np.ndarray:
         """The handed cells and then these of them again. They are kept for the other chunks of a call."""
@@ -130,28 +152,6 @@ class NumbaMachine:
         ]
         return Arrival(tuple(registers), found, smallest, None if states is None else states.swapaxes(0, 1), known)
 
-    def _run_in_float32(
-        self, arithmetic: Arithmetic, stage: Stage, codes: np.ndarray, shared: Outcome
-    ) -> Outcome | None:
-        """With twice the rows in a tile; or None, if too many of this stage's rows have underflowed."""
-        if "float32" not in stage.prepared:
-            stage.prepared["float32"] = _Float32(shared.outputs[0][0])
-        own, lanes, rows, schedule = stage.prepared["float32"], 2 * self.lanes, len(codes), stage.in_order
-        if not own.is_worth_trying or not (flag := find_flag()):
-            return None
-        code = encode(stage, single=False, linear=True)
-        cells = self._array("buffer", schedule.cells + 1, 1, self.lanes).view(np.float32)
-        cells[ZERO], cells[ONE] = 0, 1
-        outputs = self._array("outputs", rows * stage.output_cells).view(np.float32)[: rows * stage.output_cells]
-        outputs, smallest = outputs.reshape(1, rows, -1), np.empty(rows)
-        records = cells.reshape(-1).view(record(arithmetic.key, lanes, np.float32))
-        buffers = records, cells, own.handed.view(record(arithmetic.key, 1, np.float32)), None
-        given = stage.code_sizes, np.array(codes, np.int32, order="C"), np.zeros((1, rows, 0), np.float32)
-        results = stage.output_runs, outputs, smallest
-        kernels.run_rows(*buffers, code.instructions, code.pool, *given, *results, None, flag)
-        own.lead = min(own.lead + 2 * np.count_nonzero(smallest) - rows, _LONGEST_LEAD)
-        return Outcome(tuple(outputs), smallest)
-
     def run(
         self,
         arithmetic: Arithmetic,
@@ -161,15 +161,17 @@ class NumbaMachine:
         shared: Outcome,
         noise: Any = None,
     ) -> Outcome:
+        """In float32 a tile takes twice the rows, unless too many of this stage's have underflowed there."""
         rows, parts, schedule, handed = len(codes), len(inputs), stage.in_order, shared.outputs
         lanes = self.lanes if stage.handed else 1
-        if arithmetic.single and lanes > 1 and (found := self._run_in_float32(arithmetic, stage, codes, shared)):
-            return found
-        code = encode(stage, single=lanes == 1, linear=arithmetic.ordinary)
-        (records, cells), scalars = self._buffer(arithmetic, schedule.cells + 1, lanes), _scalars(shared)
-        buffers = records, cells, scalars.reshape(-1).view(record(arithmetic.key, 1)), records if lanes == 1 else None
-        codes, values = np.array(codes, np.int32, order="C"), _stacked(inputs)
-        outputs, smallest = self._array("outputs", parts, rows, stage.output_cells), np.empty(rows)
+        single = _Float32.of(stage, shared) if arithmetic.single and lanes > 1 else None
+        scalars, lanes = (single.handed, 2 * lanes) if single else (_scalars(shared), lanes)
+        code, dtype = encode(stage, single=lanes == 1, linear=arithmetic.ordinary), scalars.dtype
+        records, cells = self._buffer(arithmetic, schedule.cells + 1, lanes, dtype=dtype)
+        as_records = scalars.reshape(-1).view(record(arithmetic.key, 1, dtype))
+        buffers = records, cells, as_records, records if lanes == 1 else None
+        codes, values = np.array(codes, np.int32, order="C"), _stacked(inputs).astype(dtype, copy=False)
+        outputs, smallest = self._array("outputs", parts, rows, stage.output_cells, dtype=dtype), np.empty(rows)
         states = np.empty(noise.shape, np.int32) if stage.trace else None
 
         def way(rows: slice) -> Any:
@@ -179,7 +181,10 @@ class NumbaMachine:
 
         if not code.breaks:
             given = code.instructions, code.pool, stage.code_sizes, codes, values
-            kernels.run_rows(*buffers, *given, stage.output_runs, outputs, smallest, way(slice(None)), None)
+            results = stage.output_runs, outputs, smallest, way(slice(None))
+            kernels.run_rows(*buffers, *given, *results, single and find_flag())
+            if single:
+                single.lead = min(single.lead + 2 * int(np.count_nonzero(smallest)) - rows, _LONGEST_LEAD)
             return Outcome(tuple(outputs), smallest, states)
 
         # The kernel loads a row in the first stretch of instructions, and stores it in the last.

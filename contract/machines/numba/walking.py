@@ -7,7 +7,7 @@ import numpy as np
 from contract.compiling import inlined, kernel_without_allocation
 from contract.machines.numba.across import execute_all
 from contract.machines.numba.choosing import follow_step
-from contract.machines.numba.interpreter import HERE, at
+from contract.machines.numba.interpreter import HERE
 from contract.machines.numba.itinerary import (
     BACKWARD,
     FIRST,
@@ -20,7 +20,7 @@ from contract.machines.numba.itinerary import (
     STEPPED,
 )
 from contract.machines.numba.kernels import load_codes
-from contract.machines.numba.lanes import blend, lane_count, load, store
+from contract.machines.numba.lanes import at, blend, lane_count, load, store
 from contract.machines.numba.moving import give, take
 from contract.program.loop import REGISTERS, STACK
 from contract.program.stage import FIRST_INPUT, ONE, ZERO

@@ -12,15 +12,15 @@ from tests.oracle import joint, marginal, random_codes, random_model, row_eviden
 @pytest.fixture
 def runs(monkeypatch):
     """One entry for each chunk that went through lanes of float32."""
-    found, usual = [], NumbaMachine._run_in_float32
+    found, usual = [], NumbaMachine.run
     monkeypatch.setattr("contract.thresholds.NUMBA_START_SECONDS", 0)
 
     def run(*given):
         outcome = usual(*given)
-        found.extend([outcome] if outcome else [])
+        found.extend([outcome] if outcome.outputs[0].dtype == np.float32 else [])
         return outcome
 
-    monkeypatch.setattr(NumbaMachine, "_run_in_float32", run)
+    monkeypatch.setattr(NumbaMachine, "run", run)
     return found
 
 
