@@ -16,7 +16,12 @@ from .errors import (
 from .expression import Expression as Expression
 from .interrupts import uninterrupted as uninterrupted
 from .jax.internals import refuse_after_fork as refuse_after_fork
-from .limits import Limits as Limits, usable_memory as usable_memory, whole_number as whole_number
+from .limits import (
+    Limits as Limits,
+    check_budget as check_budget,
+    usable_memory as usable_memory,
+    whole_number as whole_number,
+)
 from .planning import PathSearch as PathSearch
 from .program.network import Operands as Operands, Part as Part, Source as Source
 from .progress import Progress as Progress

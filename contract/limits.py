@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
-from math import ceil
+from math import ceil, inf
 from numbers import Integral, Real
 from pathlib import Path
 
@@ -49,6 +49,12 @@ def whole_number(name: str, value: object, least: int = 0) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
         raise OptionError(f"{name} must be a whole number of {least} or more, not {value!r}.")
     return int(value)
+
+
+def check_budget(name: str, value: object, error: type[Exception] = OptionError) -> None:
+    """An option that bounds a search, by its seconds or its moves."""
+    if value is not None and (isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) < inf):
+        raise error(f"{name} is {value!r}. Expected a finite number, 0 or more, or None.")
 
 
 def usable_memory() -> int:

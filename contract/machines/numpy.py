@@ -13,7 +13,7 @@ from contract.machines.choice import Choice, Tables, choose
 from contract.machines.dense import table_sizes, whole_instruction
 from contract.program.circuit import NONE, Dense
 from contract.program.loop import Loop
-from contract.program.stage import FIRST_INPUT, ONE, ZERO, Instruction, Schedule, Stage
+from contract.program.stage import FIRST_INPUT, ONE, ZERO, Instruction, Schedule, Stage, stretches
 from contract.program.trace import TERMS
 
 _PRODUCT, _HANDED_PRODUCT, _QUOTIENT, _MAXIMUM, _KINDS = 0, 1, 2, 4, 8
@@ -134,7 +134,7 @@ def _split(schedule: Schedule) -> tuple[_Tape, dict[int, list[Instruction]]]:
     counts = np.concatenate([listing.counts for listing in listings] + empty)
     x = np.concatenate([listing.x for listing in listings] + empty) + np.repeat(x, terms)
     y = np.concatenate([listing.y for listing in listings] + empty) + np.repeat(y, terms)
-    within = np.arange(len(counts)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    within = stretches(0, sizes)
     base = np.where(np.repeat(base == NONE, sizes), ZERO, np.repeat(base, sizes) + within)
     kind = np.repeat(kind, sizes)
     if not counts.all():

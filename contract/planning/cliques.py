@@ -7,9 +7,9 @@ import math
 import random
 import time
 from collections.abc import Iterable, Sequence, Set
-from numbers import Real
 
 from contract.errors import PathError
+from contract.limits import check_budget
 from contract.planning.elimination import elimination_order
 
 Adjacency = Sequence[Set[int]]
@@ -53,9 +53,8 @@ def smallest_order(
     The search ends after `moves` or `max_time` seconds, whichever is first. With neither, the moves follow the size
     of the part of the graph that is not triangulated already, up to 100,000. Only `max_time` reads a clock.
     """
-    for name, limit in ("moves", moves), ("max_time", max_time):
-        if limit is not None and not (isinstance(limit, Real) and 0 <= limit < math.inf):
-            raise PathError(f"`{name}` is {limit!r}. Expected a finite number, 0 or more, or None.")
+    check_budget("moves", moves, PathError)
+    check_budget("max_time", max_time, PathError)
     deadline = math.inf if max_time is None else time.perf_counter() + max_time
     scopes = [(a,) for a in range(len(sizes))] + [(a, b) for a, near in enumerate(adjacency) for b in near if a < b]
 

@@ -14,7 +14,7 @@ from dataclasses import replace
 from contract.planning.elimination import Scope
 from contract.planning.tree import Tree
 
-_PATIENCE = (1e-6, -1e-6, 0.0, 3.0, 10.0)
+_HEAD_STARTS = (1e-6, -1e-6, 0.0, 3.0, 10.0)
 """The bits by which a neighbour that was met first is preferred to one that is met last. The small ones break ties."""
 
 
@@ -32,13 +32,13 @@ def sweep(inputs: Sequence[Scope], output: Scope, sizes: Sequence[int], rng: ran
     best, order = (math.inf, list(range(leaves))), list[int]()
     for turn in range(tries):
         first = order[-1] if turn % 2 else rng.randrange(leaves)
-        cost, order = _advance(inputs, bits, uses.copy(), first, rng.choice(_PATIENCE) / leaves, rng)
+        cost, order = _advance(inputs, bits, uses.copy(), first, rng.choice(_HEAD_STARTS) / leaves, rng)
         best = min(best, (cost, order))
     return best[1]
 
 
 def _advance(
-    inputs: Sequence[Scope], bits: list[float], left: Counter[int], first: int, patience: float, rng: random.Random
+    inputs: Sequence[Scope], bits: list[float], left: Counter[int], first: int, head_start: float, rng: random.Random
 ) -> tuple[float, list[int]]:
     """About the operations, and the operands in turn. `left` counts the uses of each label that are still to come."""
     holders: dict[int, list[int]] = {}
@@ -62,7 +62,7 @@ def _advance(
             for other in holders[label] if gain else ():
                 if other not in order:
                     growth[other] -= gain
-                    delay = met.setdefault(other, patience * len(order) + 1e-12 * rng.random())
+                    delay = met.setdefault(other, head_start * len(order) + 1e-12 * rng.random())
                     heapq.heappush(heap, (growth[other] + delay, other))
         cost, width = cost + 2 ** min(width, 1000), width - closed
     return cost, list(order)

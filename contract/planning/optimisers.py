@@ -53,4 +53,7 @@ def _named(name: str) -> Callable[..., Any]:
     except KeyError:
         nearest = difflib.get_close_matches(name, method_names())
         hint = f"Did you mean {' or '.join(map(repr, nearest))}? " if nearest else ""
-        raise PathError(f"Unknown method {name!r}. {hint}The methods are {', '.join(method_names())}.") from None
+        raise PathError(
+            f"Unknown method {name!r}. {hint}The methods are {', '.join(method_names())}. For another library's "
+            "search, such as cotengra's, pass its optimiser itself."
+        ) from None

@@ -5,14 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from numbers import Integral, Real
+from numbers import Integral
 
 from opt_einsum.paths import PathOptimizer
 
 from contract import thresholds
 from contract.errors import PathError, TooLargeError
 from contract.expression import Expression
-from contract.limits import collector_paused
+from contract.limits import check_budget, collector_paused
 from contract.planning.effort import Effort
 from contract.planning.elimination import Scope
 from contract.planning.portfolio import improve
@@ -54,9 +54,8 @@ class PathSearch(PathOptimizer):
     def __post_init__(self) -> None:
         if self.minimize not in OBJECTIVES:
             raise PathError(f"Cannot minimize {self.minimize!r}. Expected one of {', '.join(map(repr, OBJECTIVES))}.")
-        for name, value in ("max_time", self.max_time), ("moves", self.moves):
-            if value is not None and not (isinstance(value, Real) and 0 <= float(value) < math.inf):
-                raise PathError(f"{name} is {value!r}. Expected a finite number, 0 or more, or None.")
+        check_budget("max_time", self.max_time, PathError)
+        check_budget("moves", self.moves, PathError)
         if self.threads is not None and not (isinstance(self.threads, Integral) and self.threads > 0):
             raise PathError(f"threads is {self.threads!r}. Expected a positive integer, or None for every core.")
         if not isinstance(self.seed, Integral):

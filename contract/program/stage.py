@@ -17,6 +17,12 @@ ZERO, ONE, FIRST_INPUT = 0, 1, 2
 _SMALL_OUTPUT = 64
 
 
+def stretches(starts: Any, sizes: Any) -> np.ndarray:
+    """The cells from each start on, one stretch after another."""
+    starts, sizes = np.asarray(starts, np.int64), np.asarray(sizes, np.int64)
+    return (np.repeat(starts - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())).astype(np.int32)
+
+
 class Instruction(NamedTuple):
     """An `Operation` on positions in the buffer. If `handed`, x is a position in the shared stage's outputs."""
 
@@ -53,8 +59,7 @@ class Schedule(NamedTuple):
 
     def output_cells(self) -> np.ndarray:
         starts, sizes = self.outputs.T
-        cells = np.repeat(starts - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
-        return np.where(np.repeat(starts == NONE, sizes), ZERO, cells)
+        return np.where(np.repeat(starts == NONE, sizes), ZERO, stretches(starts, sizes))
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,8 +111,7 @@ class Stage:
     def code_cells(self) -> tuple[np.ndarray, np.ndarray]:
         """For each cell that the codes stand for, its column and its state."""
         sizes = self.code_sizes
-        states = np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-        return np.repeat(np.arange(len(sizes)), sizes), states.astype(np.int32)[:, None]
+        return np.repeat(np.arange(len(sizes)), sizes), stretches(0, sizes)[:, None]
 
     def allowed(self, codes: Any) -> Any:
         """The vectors that codes of shape (rows, columns) stand for, as booleans of shape (cells, rows)."""
@@ -167,11 +171,9 @@ class Stage:
         for i, level in enumerate(levels):
             instructions = []
             for out, pattern, x, y, base in level:
-                room = _room(sizes[out])
-                if out not in position and free[room]:
-                    position[out] = free[room].pop()
-                elif out not in position:
-                    position[out], end = end, end + room
+                if out not in position:
+                    room = _room(sizes[out])
+                    position[out], end = (free[room].pop(), end) if free[room] else (end, end + room)
                 is_handed = x in handed
                 where = position[out], handed[x] if is_handed else position[x], position[y], position[base]
                 instructions.append(Instruction(pattern, sizes[out], *where, is_handed, not signed[out]))

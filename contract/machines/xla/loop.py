@@ -18,9 +18,9 @@ from jax import lax
 from contract.algebra.arithmetic import Arithmetic, Array, Number
 from contract.machines.xla.schedule import TAPE, Loop
 from contract.machines.xla.steps import Sums, apply, select, smallest, take
-from contract.machines.xla.tables import Tables, joined, stretches
+from contract.machines.xla.tables import Tables, joined
 from contract.program.circuit import NONE, Dense, Operation, Pattern
-from contract.program.stage import FIRST_INPUT, ONE, ZERO
+from contract.program.stage import FIRST_INPUT, ONE, ZERO, stretches
 
 _OUT, _X, _Y, _BASE, _CHECKED = range(5)
 """What a turn gives the slot of a large step. The tape gets only `_OUT`, the start of its window."""

@@ -16,10 +16,10 @@ from contract.machines.xla import steps
 from contract.machines.xla.checks import tables_to_check
 from contract.machines.xla.loop import run_loop
 from contract.machines.xla.schedule import TAPE, Costs, Loop, schedule
-from contract.machines.xla.tables import Tables, cells_of, joined, stretches
+from contract.machines.xla.tables import Tables, cells_of, joined
 from contract.machines.xla.trace import follow
 from contract.program.circuit import NONE, Operation
-from contract.program.stage import Stage
+from contract.program.stage import Stage, stretches
 
 
 class XlaMachine:

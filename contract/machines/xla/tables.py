@@ -1,14 +1,13 @@
 """The tables of a stage while it is traced. Each is a stretch of some array, which is cut out only when it is read."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 
 from contract.algebra.arithmetic import Number
 from contract.machines.xla.steps import take
-from contract.program.stage import Stage
+from contract.program.stage import Stage, stretches
 
 
 class Tables:
@@ -44,12 +43,6 @@ class Tables:
             cells = stretches([self._places[table][1] for table in group], [self.sizes[table] for table in group])
             pieces.append(cells_of(self._places[group[0]][0], cells))
         return pieces, starts
-
-
-def stretches(starts: Any, sizes: Any) -> np.ndarray:
-    """The cells from each start on, one stretch after another."""
-    starts, sizes = np.asarray(starts, np.int64), np.asarray(sizes, np.int64)
-    return (np.repeat(starts - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())).astype(np.int32)
 
 
 def cells_of(array: Number, cells: np.ndarray) -> Number:

@@ -2,19 +2,15 @@
 
 import time
 from math import inf
-from numbers import Real
 
-from tensorve.errors import OptionError
+from contract import check_budget
 
 
 class Clock:
     """With `max_time` it reads the time. Otherwise it adds up forecasts, so that the same call ends the same way."""
 
     def __init__(self, max_time: float | None, forecast_limit: float = inf) -> None:
-        if max_time is not None and (
-            isinstance(max_time, bool) or not isinstance(max_time, Real) or not 0 <= max_time < inf
-        ):
-            raise OptionError(f"max_time must be a finite number of seconds, 0 or more; got {max_time!r}.")
+        check_budget("max_time", max_time)
         self.is_real, self.limit = max_time is not None, forecast_limit if max_time is None else float(max_time)
         self._start, self._forecast = time.perf_counter(), 0.0
 
