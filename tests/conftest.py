@@ -1,6 +1,7 @@
 import gc
 import math
 import os
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,8 +19,22 @@ os.environ["TENSORVE_COMPILE"], Host.waits = "wait", True
 NUMBA_START = {"numpy": math.inf, "numba": 0.0}
 # Tests run each program once, on a few rows. This skips LLVM's optimiser, but none of XLA's own rewrites.
 jax.config.update("jax_disable_most_optimizations", True)
+jax.config.update("jax_traceback_in_locations_limit", 0)
 # Compilers make many objects, and with all libraries loaded each full collection is slow.
 gc.set_threshold(200_000, 20, 20)
+
+
+def pytest_configure(config):
+    """In the quick tests XLA compiles mostly oracles, which its older emitters do in two thirds of the time."""
+    if config.option.markexpr == "not slow" and jax.__version__.startswith("0.10."):
+        os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _collect_once():
+    """What outlives a module is not walked again by each later collection."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
@@ -50,7 +65,7 @@ class Setting(NamedTuple):
     backend: str
     machine: str
     bits: int
-    """Of the results. Only the GPU's kernel ever computes in float32."""
+    """Of the results."""
     jit: bool = False
 
     @property
@@ -87,8 +102,12 @@ def setting(request, monkeypatch):
         yield setting
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """No machine sees the kind of a model. So where each model must be compiled, Markov networks stand for both."""
+    """No machine sees the kind of a model. So where each model must be compiled, Markov networks stand for both.
+
+    A case that compiles one of the GPU's programs is slow.
+    """
 
     def is_needless(item):
         given = item.callspec.params if hasattr(item, "callspec") else {}
@@ -96,6 +115,9 @@ def pytest_collection_modifyitems(items):
         return own and (own.compiles or own.jit) and given.get("kind") == "bayesian"
 
     items[:] = [item for item in items if not is_needless(item)]
+    for item in items:
+        if re.search(r"\[.*\b(xla|cuda)\b", item.name):
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture

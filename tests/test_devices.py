@@ -5,11 +5,13 @@ from pathlib import Path
 
 import jax
 import numpy as np
+import pytest
 
 import tensorve as tv
 from contract.jax.device import Device
 from tests.compare import assert_close
 
+pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[1]
 
 

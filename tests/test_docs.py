@@ -49,7 +49,12 @@ def test_the_reference_names_every_public_name():
     assert [name for name in names if not re.search(rf"`{name}\b", reference)] == []
 
 
-@pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=lambda script: script.name)
+def example(script):
+    is_slow = any(word in script.name for word in ("nuts", "dask", "wide"))
+    return pytest.param(script, id=script.name, marks=[pytest.mark.slow] * is_slow)
+
+
+@pytest.mark.parametrize("script", list(map(example, sorted((ROOT / "examples").glob("*.py")))))
 def test_an_example(script, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     if "dask" in script.name:

@@ -14,9 +14,10 @@ pathfinder pigs survey water""".split()  # noqa: SIM905
 # JAX 0.10 on a CPU miscompiles these two when they are written as one operation for each step.
 ALSO_AS_XLA = "insurance", "andes"
 ALSO_AS_KERNEL = "alarm", "hepar2", "insurance", "pathfinder", "water"
+SLOW = "barley", "diabetes", "link", "mildew", "munin", "munin1", *ALSO_AS_XLA, *ALSO_AS_KERNEL[1:]
 
 
-@pytest.mark.parametrize("name", NETWORKS)
+@pytest.mark.parametrize("name", [pytest.param(name, marks=[pytest.mark.slow] * (name in SLOW)) for name in NETWORKS])
 def test_a_network_of_the_bnlearn_repository(name, data):
     model = tv.read(data / "networks" / f"{name}.bif.gz")
     cases = json.loads(gzip.decompress((data / "answers" / f"{name}.json.gz").read_bytes()))

@@ -38,6 +38,7 @@ class Widest(Semiring):
     name, arithmetics, zero = "bottleneck", (Bottleneck,), np.inf
 
 
+@pytest.mark.slow
 def test_a_new_semiring_runs_on_every_machine(setting, monkeypatch, tmp_path):
     monkeypatch.setattr("contract.algebra.semirings.SEMIRINGS", [Widest()])
     a, b, c = (np.random.default_rng(0).normal(size=shape) for shape in ((5, 3, 4), (4, 40), (40, 2)))

@@ -127,6 +127,7 @@ def gradients(module, function, *given):
     return [value := function(*given), *torch.autograd.grad(value, list(module.parameters()))]
 
 
+@pytest.mark.slow
 def test_one_compiled_graph_serves_every_batch_size_and_length():
     from torch._dynamo.testing import CompileCounterWithBackend
 
@@ -149,6 +150,7 @@ def test_autocast_rounds_the_scores_and_nothing_else():
     assert_close(found.detach(), expected.detach(), 1e-5)
 
 
+@pytest.mark.slow
 def test_a_training_step_does_not_start_jax():
     script = (
         "import sys, torch, tensorve as tv, tensorve.torch as bridge; "

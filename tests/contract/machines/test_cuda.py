@@ -19,6 +19,7 @@ from tests.contract.machines.test_xla import GRADIENT, sparse_model, tied_chain
 from tests.engines import MPE, SAMPLE, engine_of
 from tests.oracle import joint, marginal, random_codes, random_model, row_evidence
 
+pytestmark = pytest.mark.slow
 CARDS = {
     "many workers": Card(multiprocessors=8, chip_bytes=1 << 20, warp=1, threads=7),
     "many lanes": Card(multiprocessors=1, chip_bytes=1 << 20, warp=4, threads=8),

@@ -14,6 +14,7 @@ from tests.compare import FLOAT32, assert_close
 from tests.engines import SAMPLE, engine_of
 from tests.oracle import random_codes
 
+pytestmark = pytest.mark.slow
 GRADIENT = Form(((Port.WEIGHT,),), (Port.SHARED, Port.ROWS))
 
 

@@ -19,6 +19,7 @@ def test_a_grid_fits_at_a_modest_cost_with_no_needless_slice(grid, keep_all, sha
         assert replace(sliced, sliced=set(sliced.sliced) - {label}).peak_cells(keep_all) > limit
 
 
+@pytest.mark.slow
 def test_reordering_is_cheaper_and_repeatable(grid):
     tree = find_tree(*grid(18, 18), "min-fill")
     limit = tree.peak_cells(True) // 20

@@ -10,6 +10,7 @@ from contract.machines.numpy import NumpyMachine
 from contract.program.circuit import NONE, Circuit, Dense
 from contract.program.stage import Stage
 from contract.program.sums import with_short_sums
+from contract.runtime.host import simd_lanes
 from tests.compare import assert_close
 
 
@@ -83,7 +84,7 @@ def test_a_machine_runs_a_stage_as_it_is_written(seed, kind):
     rows = np.random.default_rng(seed).random((19, stage.input_cells))
     ends = np.cumsum([circuit.sizes[table] for table in inputs])[:-1]
     expected = [run_plainly(circuit, dict(zip(inputs, np.split(row, ends), strict=True)), outputs) for row in rows]
-    machine = NumbaMachine(16) if kind == "numba" else NumpyMachine()
+    machine = NumbaMachine(simd_lanes()) if kind == "numba" else NumpyMachine()
     for key in ["exact+max"] if kind == "exact" else ["linear+max", "wide+max"]:
         arithmetic = Arithmetic.of(key)
         handed = Outcome(arithmetic.from_real(np.ones((1, 1))), None)

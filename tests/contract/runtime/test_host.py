@@ -43,6 +43,7 @@ def test_a_large_job_starts_on_numba(machines):
     assert set(machines) == {NumbaMachine}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lanes", [8, 16])
 def test_the_tile_of_any_processor(lanes, machines, monkeypatch):
     monkeypatch.setattr("contract.thresholds.NUMBA_START_SECONDS", 0)

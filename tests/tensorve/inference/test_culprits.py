@@ -61,6 +61,7 @@ def test_the_parents_of_a_large_noisy_factor_are_blamed_in_a_maximum():
     assert caught(tv.mpe, model, evidence).findings == evidence
 
 
+@pytest.mark.slow
 def test_a_model_that_is_too_wide_says_so():
     grid = tv.example("grid", rows=40, columns=40)
     a, b = grid.variables[:2]

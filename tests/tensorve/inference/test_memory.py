@@ -47,7 +47,7 @@ def test_what_is_not_cut_gives_the_same_answer(machine, monkeypatch):
 
 
 @pytest.mark.parametrize("backend", ["numpy", "jax"])
-@pytest.mark.parametrize(("rows", "draws"), [(301, 200), (1, 60_000), (30_000, 1)])
+@pytest.mark.parametrize(("rows", "draws"), [(301, 200), (1, 60_000), pytest.param(30_000, 1, marks=pytest.mark.slow)])
 def test_a_query_draws_within_its_limit(rows, draws, backend, machine):
     query, codes = tv.compile(tv.example("asia"), backend=backend, memory_limit=2e6), np.full((rows, 8), -1, np.int32)
     codes[:, query.model.index["dysp"]] = 0

@@ -73,6 +73,7 @@ def measured_peak(function):
         tracemalloc.stop()
 
 
+@pytest.mark.slow
 def test_a_memory_limit_that_limits():
     grid = tv.example("grid", rows=18, columns=18)
     whole = tv.plan(grid, optimize="min-fill")
@@ -107,6 +108,7 @@ def test_rows_are_split_to_fit(backend):
     assert_close(out.flat(), expected, 1e-5)
 
 
+@pytest.mark.slow
 def test_many_slices_keep_the_accuracy_of_float32():
     grid = tv.example("grid", rows=4, columns=4)
     whole = tv.compile(grid, observed=[], backend="numpy")

@@ -112,6 +112,7 @@ def counted(model):
     return tv.MarkovNetwork(model.states, [*model.factors, tv.count(model.variables, 2)])
 
 
+@pytest.mark.slow
 def test_what_cannot_be_proved_is_refused_or_comes_with_its_bound(monkeypatch):
     monkeypatch.setattr(thresholds, "PROOF_SECONDS", 0.1)
     with pytest.raises(tv.TooLargeError, match="Pass max_time"):
@@ -165,6 +166,7 @@ def test_a_power_sum_is_that_of_its_definition():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scale", [1, 400], ids=["mild", "beyond the range"])
 def test_its_marginals_are_its_gradients_on_every_machine(setting, scale):
     model = frustrated(5)

@@ -208,6 +208,7 @@ def test_the_rounded_row_of_another_program_is_normalised(data):
     assert table[1, 1] == pytest.approx([0.001 / 0.991, 0.99 / 0.991], abs=1e-10)
 
 
+@pytest.mark.slow
 def test_published_networks_survive_every_format(data, again):
     paths = sorted((data / "networks").glob("*.bif.gz"))
     assert paths

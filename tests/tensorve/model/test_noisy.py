@@ -68,6 +68,7 @@ def many_parents(count):
     return tv.BayesianNetwork(dict.fromkeys([*parents, "Y"], 2), factors)
 
 
+@pytest.mark.slow
 def test_many_parents_take_linear_time():
     model = many_parents(100)
     assert_allclose(tv.marginals(model, "Y")["Y"][0], 0.95**100, rtol=1e-12)

@@ -93,7 +93,7 @@ def hessian(small):
 
 
 @pytest.mark.parametrize("outer", [jax.jacfwd, jax.jacrev])
-@pytest.mark.parametrize("inner", [jax.jacfwd, jax.jacrev])
+@pytest.mark.parametrize("inner", [jax.jacfwd, pytest.param(jax.jacrev, marks=pytest.mark.slow)])
 def test_every_combination_of_modes(outer, inner, small, hessian, x64):
     ours, _, x = small
     close(jax.jit(outer(inner(ours)))(x), hessian(x), 1e-10)
@@ -209,6 +209,7 @@ def test_a_tied_conditional_table_stays_normalised_in_float32(backend):
         assert abs(jax.jit(query)(log_tables={"transition": table}).log_evidence) < 1e-6
 
 
+@pytest.mark.slow
 def test_many_tables_compile_to_a_few_kernels(x64):
     model = tv.example("chain", n=60, states=2)
     query = tv.compile(model, model.variables[-1], [])

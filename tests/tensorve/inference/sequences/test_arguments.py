@@ -76,6 +76,7 @@ def test_vmap_and_an_empty_batch(query):
     assert query.top_k(2, None, {"Z": SCORES[:0]}).codes.shape == (0, 2, 4, 2)
 
 
+@pytest.mark.slow
 def test_export_with_any_rows_and_steps():
     query = tv.compile(HMM, [], "X", backend="xla")
     shape = jax.ShapeDtypeStruct(jax.export.symbolic_shape("rows, steps, 1", constraints=["steps >= 2"]), np.int32)
