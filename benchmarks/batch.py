@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 import harness
 import numpy as np
-from recipe import cheapest_path, our_job, recipe_cells, recipe_job
+from recipe import our_job, paths_for, recipe_cells, recipe_job
 
 import contract
 import tensorve as tv
@@ -80,21 +80,25 @@ def shuffled(reference: Reference, rows: int) -> np.ndarray:
     return np.random.default_rng(0).permutation(np.arange(rows) % len(reference[0]))
 
 
-class Batch(NamedTuple):
-    rows: int
+class Way(NamedTuple):
+    """For the recipe."""
+
     chunk: int
-    """The recipe takes so many rows at a time, which keeps its tables near the cache."""
+    """It takes so many rows at a time, which keeps its tables near the cache."""
     cells: int
     path: list[tuple[int, ...]]
 
 
-def batch_for(name: str) -> Batch:
+def batch_for(name: str) -> tuple[int, list[Way]]:
+    """The rows, and a way for each path that the recipe may follow."""
     import jax
 
-    model, on_cpu = harness.network(name), jax.default_backend() == "cpu"
-    cells = recipe_cells(model, path := cheapest_path(model))
-    chunk = int(np.clip(2 ** int(np.log2((2**25 if on_cpu else 2**31) / cells)), 2, 4096 if on_cpu else 1 << 18))
-    return Batch(max(128, chunk * (8 if on_cpu else 2)), chunk, cells, path)
+    model, on_cpu, ways = harness.network(name), jax.default_backend() == "cpu", []
+    for path in paths_for(model):
+        cells = recipe_cells(model, path)
+        chunk = np.clip(2 ** int(np.log2((2**25 if on_cpu else 2**31) / cells)), 2, 4096 if on_cpu else 1 << 18)
+        ways.append(Way(int(chunk), cells, path))
+    return max(128, ways[0].chunk * (8 if on_cpu else 2)), ways
 
 
 def started_jax() -> Any:
@@ -127,15 +131,15 @@ def ours(name: str, backend: str, reference: Reference, rows: int, timed: bool =
     return Result(row_seconds, first, megabytes, error, 2 * program.rows.work, written, in_float32)
 
 
-def recipe(name: str, reference: Reference, batch: Batch) -> Result:
-    if 8 * batch.cells > 16e9:
-        raise harness.Failed(f"memory: {4 * batch.cells / 1e9:,.0f} GB a row")
+def recipe(name: str, reference: Reference, rows: int, way: Way) -> Result:
+    if 8 * way.cells > 16e9:
+        raise harness.Failed(f"memory: {4 * way.cells / 1e9:,.0f} GB a row")
     if reference[2].min() < np.log(np.finfo(np.float32).smallest_subnormal):
         raise harness.Failed("underflow")
-    model, jax, picks = harness.network(name), started_jax(), shuffled(reference, batch.rows)
+    model, jax, picks = harness.network(name), started_jax(), shuffled(reference, rows)
     start = time.perf_counter()
-    chunks = jax.device_put(list(reference[0][picks].astype(np.int32).reshape(-1, batch.chunk, len(model.sizes))))
-    answer = jax.jit(recipe_job(model, batch.path))
+    chunks = jax.device_put(list(reference[0][picks].astype(np.int32).reshape(-1, way.chunk, len(model.sizes))))
+    answer = jax.jit(recipe_job(model, way.path))
 
     def run() -> list[Any]:
         return [jax.block_until_ready(answer(chunk)) for chunk in chunks]
@@ -143,7 +147,7 @@ def recipe(name: str, reference: Reference, batch: Batch) -> Result:
     found, first = run(), time.perf_counter() - start
     # The recipe is held to a looser bound than ours, so that a GPU's reduced precision does not put it out of the race.
     error = checked(reference, picks, *map(np.concatenate, zip(*found, strict=True)), 1e-2)
-    return Result(harness.seconds(run, 2, 1) / batch.rows, first, harness.peak_megabytes(), error)
+    return Result(harness.seconds(run, 2, 1) / rows, first, harness.peak_megabytes(), error)
 
 
 def machine_peaks() -> tuple[list[float], float]:
@@ -156,15 +160,17 @@ def machine_peaks() -> tuple[list[float], float]:
 
 def contest(name: str, backends: list[str], recipe_limit: float) -> dict[str, Any]:
     """Each contender's result, or why it has none."""
-    (peer, reference), batch = pyagrum(name), harness.isolated(batch_for, name)
-    row = {backend: harness.isolated(ours, name, backend, reference, batch.rows) for backend in backends}
+    (peer, reference), (rows, ways) = pyagrum(name), harness.isolated(batch_for, name)
+    row = {backend: harness.isolated(ours, name, backend, reference, rows) for backend in backends}
     with harness.fresh_install():
-        row["fresh install"] = harness.isolated(ours, name, backends[0], reference, batch.rows, False)
-    try:
-        row["recipe"] = harness.isolated(recipe, name, reference, batch, timeout=recipe_limit)
-    except harness.Failed as failure:
-        row["failure"] = str(failure)
-    return {**row, "pyAgrum": peer, "rows": batch.rows}
+        row["fresh install"] = harness.isolated(ours, name, backends[0], reference, rows, False)
+    for way in ways:
+        try:
+            found = harness.isolated(recipe, name, reference, rows, way, timeout=recipe_limit)
+            row["recipe"] = min(found, row.get("recipe", found))
+        except harness.Failed as failure:
+            row["failure"] = str(failure)
+    return {**row, "pyAgrum": peer, "rows": rows}
 
 
 def print_limits(results: dict[str, Result]) -> None:

@@ -41,7 +41,7 @@ def lost_share(name: str) -> tuple[float, bool]:
     model = harness.network(name)
     codes, query = harness.sampled_codes(model, _CHECKED_ROWS, 0.2).astype(np.int32), tv.compile(model, backend="numpy")
     engine, arguments = harness.engine_of(query), Arguments.for_value(codes, np.zeros(0), np.zeros((len(codes), 0)))
-    host = Host(engine, Form(), arguments, [])
+    host = Host(engine, Form(), arguments, [np.empty(0)], on_numpy=False)
     with np.errstate(all="ignore"):
         evaluation = Evaluation(engine, host.program, host.ladder[0], arguments, host.machine, last=False)
         lost = evaluation.rows(host.machine, arguments, np.float64)[1]

@@ -61,7 +61,7 @@ def marginals(name: str, one_target: bool) -> list[Any]:
     peer, expected = mean_seconds(lambda row: theirs(engine, row), codes[:1000], 1)
     cases, peer = cases[: len(expected)], peer + making / len(expected)
     own, found = mean_seconds(ours, cases, np.inf)
-    mean_seconds(ours, [labelled(model, row) for row in codes[-50:]], 1)
+    mean_seconds(ours, [labelled(model, row) for row in codes[-50:]], np.inf)
     later, again = mean_seconds(ours, others[: len(cases)], np.inf)
     steady, more = mean_seconds(lambda row: theirs(engine, row), codes[1000 : 1000 + len(cases)], np.inf)
     for pair in zip(found + again, expected + more, strict=True):

@@ -28,14 +28,10 @@ def recipe_cells(model: tv.Model, path: list[tuple[int, ...]]) -> int:
     return int(sum(opt_einsum.contract_path(*_expression(model), shapes=True, optimize=path)[1].size_list))
 
 
-def cheapest_path(model: tv.Model) -> list[tuple[int, ...]]:
-    """Our query's path may count on skipping zeros, which the recipe cannot. So it may also take our best dense one."""
-
-    def cost(path: list[tuple[int, ...]]) -> float:
-        info = opt_einsum.contract_path(*_expression(model), shapes=True, optimize=path)[1]
-        return float(info.opt_cost * sum(info.size_list))
-
-    return min(tv.compile(model).plan.path, tv.plan(model, optimize=tv.PathSearch(max_time=1)).path, key=cost)
+def paths_for(model: tv.Model) -> list[list[tuple[int, ...]]]:
+    """Our query's path may count on skipping zeros, which the recipe cannot. So it also gets our best dense one."""
+    own, dense = tv.compile(model).plan.path, tv.plan(model, optimize=tv.PathSearch(max_time=1)).path
+    return sorted([own] if own == dense else [own, dense], key=lambda path: recipe_cells(model, path))
 
 
 def recipe_job(model: tv.BayesianNetwork, path: list[tuple[int, ...]]) -> Job:
