@@ -80,39 +80,43 @@ def slice_rows(frame: Any, start: int, stop: int) -> Any:
     return frame.iloc[start:stop] if _is_pandas(frame) else frame.slice(start, stop - start)
 
 
-def with_columns(frame: Any, names: Sequence[str], numbers: np.ndarray, flags: np.ndarray) -> Any:
-    """A new frame of the same kind, with a column added for each row of `numbers` and then one for `flags`."""
+def with_columns(
+    frame: Any, labelled: Mapping[str, Column], names: Sequence[str], numbers: np.ndarray, flags: np.ndarray
+) -> Any:
+    """A new frame of the same kind, with more columns: the `labelled` ones, whose values are all texts or all Booleans,
+    and then under `names` one for each row of `numbers` and one for `flags`.
+
+    They are added together, since each addition takes time in the number of columns that the frame has by then.
+    """
+    labels = {name: _to_arrow(column) for name, column in labelled.items()}
     if _is_pandas(frame):
         pandas = sys.modules["pandas"]
-        floats = pandas.DataFrame(numbers.T, frame.index, names[:-1], copy=False)
-        last = pandas.DataFrame(flags[:, None], frame.index, names[-1:], copy=False)
-        result = pandas.concat([frame, floats, last], axis=1)
+        parts = [
+            pandas.DataFrame({name: _to_pandas(cells) for name, cells in labels.items()}, frame.index),
+            pandas.DataFrame(numbers.T, frame.index, names[:-1], copy=False),
+            pandas.DataFrame(flags[:, None], frame.index, names[-1:], copy=False),
+        ]
+        result = pandas.concat([frame, *(parts if labels else parts[1:])], axis=1)
         result.columns.name, result.attrs = frame.columns.name, frame.attrs
         return result
+    names = [*labels, *names]
     if _is_arrow(frame):
         pyarrow = sys.modules["pyarrow"]
-        arrays = [*map(pyarrow.array, numbers), pyarrow.array(flags)]
+        arrays = [*labels.values(), *map(pyarrow.array, numbers), pyarrow.array(flags)]
         fields = [*frame.schema, *(pyarrow.field(name, array.type) for name, array in zip(names, arrays, strict=True))]
         return type(frame).from_arrays([*frame.columns, *arrays], schema=pyarrow.schema(fields, frame.schema.metadata))
-    return frame.hstack(list(map(sys.modules["polars"].Series, names, [*numbers, flags])))
+    return frame.hstack(list(map(sys.modules["polars"].Series, names, [*labels.values(), *numbers, flags])))
 
 
-def with_labels(frame: Any, columns: Mapping[str, Column]) -> Any:
-    """A frame of the same kind with these columns added. Their values are all texts, or all Booleans."""
-    for name, (indices, values) in columns.items():
-        import pyarrow
+def _to_arrow(column: Column) -> Any:
+    import pyarrow
 
-        cells = pyarrow.array(values).take(pyarrow.array(indices, mask=indices < 0))
-        if _is_pandas(frame):
-            dtype = "boolean" if pyarrow.types.is_boolean(cells.type) else object
-            frame = frame.assign(**{name: sys.modules["pandas"].array(cells.to_numpy(zero_copy_only=False), dtype)})
-        else:
-            frame = (
-                frame.append_column(name, cells)
-                if _is_arrow(frame)
-                else frame.hstack([sys.modules["polars"].Series(name, cells)])
-            )
-    return frame
+    return pyarrow.array(column.values).take(pyarrow.array(column.indices, mask=column.indices < 0))
+
+
+def _to_pandas(cells: Any) -> Any:
+    dtype = "boolean" if cells.type == "bool" else object
+    return sys.modules["pandas"].array(cells.to_numpy(zero_copy_only=False), dtype)
 
 
 def describe_row(frame: Any, position: int, first_row: int) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 
 from contract import Progress, cached
 from tensorve import thresholds
-from tensorve.cases.columns import Column, column_names, slice_rows, with_columns, with_labels
+from tensorve.cases.columns import Column, column_names, slice_rows, with_columns
 from tensorve.cases.frames import Encoder
 from tensorve.cases.matching import match_columns
 from tensorve.errors import EvidenceError
@@ -139,15 +139,20 @@ class Scorer:
                 numbers[:-1, here], numbers[-1, here], possible[here] = out.flat().T, out.log_evidence, out.possible
                 if progress is not None:
                     progress.advance(share * len(out.possible))
-        labelled, targets = {}, self.query.runner.targets
-        truth = self.truth(frame, list(self.correct), first_row).T if self.correct else ()
+        labelled = self._best_labels(frame, first_row, numbers, possible)
+        return with_columns(frame, labelled, self.names, numbers, possible)
+
+    def _best_labels(self, frame: Any, first_row: int, numbers: np.ndarray, possible: np.ndarray) -> dict[str, Column]:
+        """The columns of `best` and `correct`, from the posteriors `numbers` (columns, rows)."""
+        labelled, targets, held_out = {}, self.query.runner.targets, list(self.correct)
+        truth = dict(zip(held_out, self.truth(frame, held_out, first_row).T, strict=True)) if held_out else {}
         for name, column in self.best.items():
             codes = np.where(possible, targets.take(numbers.T, targets.find(name)).argmax(axis=1), -1)
             labelled[column] = Column(codes, targets.states[name])
-            if name in self.correct:
-                own = truth[list(self.correct).index(name)]
-                labelled[self.correct[name]] = Column(np.where(own < 0, -1, own == codes), (False, True))
-        return with_columns(with_labels(frame, labelled), self.names, numbers, possible)
+            if name in truth:
+                is_right = np.where(truth[name] < 0, -1, truth[name] == codes)
+                labelled[self.correct[name]] = Column(is_right, (False, True))
+        return labelled
 
 
 def _query(model: Model, targets: tuple[Target, ...], observed: tuple[str, ...], options: Options) -> Query:

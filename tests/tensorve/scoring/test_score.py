@@ -161,3 +161,11 @@ def test_scoring_keeps_neither_the_model_nor_its_queries_alive():
 def test_mistakes_are_explained(frame, options, error, message):
     with pytest.raises(error, match=message):
         tv.score(ASIA, frame, **options)
+
+
+@pytest.mark.filterwarnings("error")
+def test_many_best_labels_do_not_fragment_a_pandas_frame():
+    names = [f"v{i}" for i in range(120)]
+    model = tv.BayesianNetwork(dict.fromkeys(names, ("a", "b")), [tv.Factor(name, [0.3, 0.7]) for name in names])
+    scored = tv.score(model, pd.DataFrame({"v0": ["a", None]}, index=[5, 5]), best=True)
+    assert scored["v0_best"].tolist() == ["a", "b"] and scored["v119_best"].tolist() == ["b", "b"]
