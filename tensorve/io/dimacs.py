@@ -34,7 +34,10 @@ def read(path: FilePath, encoding: str | None) -> MarkovNetwork:
             break
         if _UNREAD.match(line[1]):
             source.warn(f"{file.path}: projections and lists of weights are not read, so {quote(line[1])} is ignored.")
-        (weighted if _WEIGHT.match(line[1]) else [] if line[1][0] in "cC" else lines).append(line)
+        if _WEIGHT.match(line[1]):
+            weighted.append(line)
+        elif line[1][0] not in "cC":
+            lines.append(line)
     if not lines or not (header := _HEADER.fullmatch(lines[0][1])):
         found = quote(lines[0][1]) if lines else "the end of the file"
         where = lines[0].start(1) if lines else len(file.text)
@@ -82,7 +85,8 @@ def _clauses(file: Source, lines: list[re.Match[str]], variables: int) -> Iterat
             else:
                 yield literals
                 literals = {}
-    yield from [literals] if literals else []
+    if literals:
+        yield literals
 
 
 def _table(is_positive: tuple[bool, ...]) -> np.ndarray:
@@ -108,8 +112,7 @@ def _weights(file: Source, lines: list[re.Match[str]], variables: int) -> list[F
             if weights[literal] > 1:
                 raise file.error(line.start(1), f"{literal} has a weight above 1, so {-literal} needs one too.")
             weights[-literal] = 1 - weights[literal]
-        if not all(
-            not own or sys.float_info.min <= own <= sys.float_info.max for own in (weights[literal], weights[-literal])
-        ):
+        pair = weights[literal], weights[-literal]
+        if any(own and not sys.float_info.min <= own <= sys.float_info.max for own in pair):
             raise file.error(line.start(1), f"a weight of the variable {abs(literal)} is beyond the range of float64.")
     return [Factor(str(own), [float(weights[-own]), float(weights[own])]) for own in sorted(weights) if own > 0]

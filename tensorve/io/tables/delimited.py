@@ -73,11 +73,10 @@ class DelimitedReader(TableReader):
                 raise self._not_text() from None
             if "CSV parse error" in str(error):
                 self._check_records()
-            too_long = re.search("straddl|Could not skip", str(error))
-            cause = (
-                f"a row is over the limit of {MAX_ROW_BYTES:,} bytes, or a quote is never closed" if too_long else ""
-            )
-            raise FormatError(f"{self.path}: {cause or str(error)[:200]}. Mend the file, or use Parquet.") from None
+            cause = str(error)[:200]
+            if re.search("straddl|Could not skip", str(error)):
+                cause = f"a row is over the limit of {MAX_ROW_BYTES:,} bytes, or a quote is never closed"
+            raise FormatError(f"{self.path}: {cause}. Mend the file, or use Parquet.") from None
         except OSError as error:
             advice = "Copy it again, or drop .gz from the name if it is plain text." if self._compressed else ""
             raise FormatError(f"{self.path}: cannot read the file ({error}). {advice or 'Check the path.'}") from None

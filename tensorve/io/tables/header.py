@@ -39,7 +39,8 @@ def _rows(text: str, delimiter: str, variables: dict[str, str]) -> Iterator[Head
     with suppress(csv.Error):
         for cells in islice(reader, MAX_TITLE_ROWS + 1):
             if any(map(str.strip, cells)):
-                yield Header(cells, delimiter, start, reader.line_num, len(variables.keys() & map(bare_name, cells)))
+                matches = len(variables.keys() & map(bare_name, set(cells)))
+                yield Header(cells, delimiter, start, reader.line_num, matches)
             start = reader.line_num
 
 

@@ -30,13 +30,10 @@ def open_table(
     if os.path.isdir(name):
         raise FormatError(f"{name} is a folder. Give one file; a partitioned data set is scored a part at a time.")
     form = format_of(name)
+    if not os.path.exists(name):
+        raise FormatError(f"{name} does not exist. Check the path.")
     if not os.path.isfile(name):
-        cause = (
-            "is not a regular file. Save its content to one"
-            if os.path.exists(name)
-            else "does not exist. Check the path"
-        )
-        raise FormatError(f"{name} {cause}.")
+        raise FormatError(f"{name} is not a regular file. Save its content to one.")
     if delimiter is not None and (len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n\0'):
         raise FormatError(f"{delimiter!r} cannot be the delimiter. Expected one ASCII character, such as ';'.")
     reader = ParquetReader(name) if form.delimiter is None else DelimitedReader(name, form, model, delimiter, encoding)

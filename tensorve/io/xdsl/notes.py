@@ -1,7 +1,7 @@
 """What XDSL cannot say, as JSON in a comment that other programs skip: names and labels that are not identifiers, the
 order of variables and states, the names that tie tables, and which nodes are gates.
 
-The file is a whole model without it. `disguised` gives that model and the notes, and `restored` undoes this.
+The file is a whole model without it. `as_stored` gives that model and the notes, and `restored` undoes this.
 """
 
 import json
@@ -37,7 +37,7 @@ def tables_of(model: Any) -> dict[str, Factor]:
     return {factor.variables[-1]: factor for factor in model.factors}
 
 
-def disguised(model: Any) -> tuple[Any, dict[str, Any], set[str]]:
+def as_stored(model: Any) -> tuple[Any, dict[str, Any], set[str]]:
     """The model as XDSL holds it, the notes, and the keys of the tables that are functions of their parents."""
     own = tables_of(model)
     utilities = [factor.name for factor in getattr(model, "utilities", ())]
@@ -49,7 +49,7 @@ def disguised(model: Any) -> tuple[Any, dict[str, Any], set[str]]:
     orders = {name: list(range(len(labels[name])))[:: -1 if name in flipped else 1] for name in model.variables}
     order = getattr(model, "first", model).topological_order
     states = {
-        ids[name]: [[*labels[name].values()][i] for i in orders[name]]
+        ids[name]: [labels[name][model.states[name][code]] for code in orders[name]]
         for name in map(model.variables.__getitem__, order)
     }
     result = _converted(model, states, ids, orders, lambda key, factor, convert: convert(forms[key], None))
@@ -89,9 +89,8 @@ def _as_node(factor: Factor) -> Factor:
             effects = [
                 np.where(np.array(own)[:, None] == acting, result[:, acting], 1 - result[:, acting]) for own in inputs
             ]
-            return noisy_max(factor.variables, effects, off="last" if result[0, acting] else "first").renamed(
-                factor.variables, factor.name
-            )
+            noisy = noisy_max(factor.variables, effects, off="last" if result[0, acting] else "first")
+            return noisy.renamed(factor.variables, factor.name)
     export.check_tables([factor])
     return Factor(factor.variables, factor.values, factor.name)
 
@@ -104,7 +103,9 @@ def restored(model: Any, notes: Mapping[str, Any]) -> Any:
     labels |= {own: new for own, new in notes.get("states", {}).items() if new.keys() == labels.get(own, {}).keys()}
     orders = {own: [model.codes[own][label] for label in labels[own]] for own in model.variables}
     listed = dict.fromkeys([*filter(labels.__contains__, notes.get("order", ())), *model.variables])
-    states, first, changed = {names[own]: list(labels[own].values()) for own in listed}, dict[Any, Factor](), []
+    states = {names[own]: list(labels[own].values()) for own in listed}
+    first: dict[str, Factor] = {}
+    changed = []
 
     def finished(key: str, factor: Factor, convert: Callable[[Factor, Any], Factor]) -> Factor:
         factor = convert(factor, name := notes.get("tables", {}).get(key))
@@ -116,9 +117,8 @@ def restored(model: Any, notes: Mapping[str, Any]) -> Any:
             if _same(_as_node(rebuilt), factor):
                 return rebuilt
             changed.append(key)
-        if not _same(
-            first.setdefault(name or factor.variables[-1] + key[len(key.partition("[")[0]) :], factor), factor
-        ):
+        tie = name or factor.variables[-1] + "[t]" * key.endswith("[t]")
+        if not _same(first.setdefault(tie, factor), factor):
             changed.append(key)
             return factor.called(f"{factor.variables[-1]} (edited)")
         return factor

@@ -71,9 +71,8 @@ def read(path: FilePath, encoding: str | None) -> Any:
             _DEFINITIONS[node.tag](document, assembly, node, [*parents, name])
     assembly.weights = _weights(assembly, sums)
     model = assembly.finish("a definition")
-    if any(node.attributes.get("dynamic", "normal") != "normal" for node in nodes.children) or any(
-        own.children for own in root.all("dynamic")
-    ):
+    has_plate = any(node.attributes.get("dynamic", "normal") != "normal" for node in nodes.children)
+    if has_plate or any(section.children for section in root.all("dynamic")):
         if not isinstance(model, BayesianNetwork):
             raise document.error(nodes.line, f"this is a dynamic network with decisions or utilities. {_UNROLL}")
         model = _dynamic(document, nodes, model)

@@ -9,7 +9,7 @@ from tensorve.io import export
 from tensorve.io.markup import MAX_ELEMENTS
 from tensorve.io.source import warn
 from tensorve.io.xdsl.drawing import drawing
-from tensorve.io.xdsl.notes import comment, disguised, tables_of
+from tensorve.io.xdsl.notes import as_stored, comment, tables_of
 from tensorve.model import DynamicNetwork, Factor
 from tensorve.model.noisy import effects_of
 from tensorve.text import some
@@ -22,7 +22,7 @@ def write(model: Any) -> Iterator[str]:
     origin, later = getattr(model, "first", model).origin, getattr(model, "transition", ())
     if len({factor.variables[-1] for factor in later}) < len(later):
         raise _needs_unrolling("several tables for the later slices of one variable")
-    own, notes, functions = disguised(model)
+    own, notes, functions = as_stored(model)
     tables, parents = tables_of(own), dict(getattr(own, "first", own).parents)
     export.check_tables([factor for factor in tables.values() if not factor.decomposes])
     functions.update(origin.get("deterministic", ()))
@@ -92,7 +92,7 @@ def _kinds(model: DynamicNetwork) -> dict[str, str]:
     """An anchor is a shared variable that is a parent in the first slice alone."""
     later = {name for factor in model.slices[-1].factors for name in factor.variables}
     first = {parent for name in model.axes.moving for parent in model.first.parents[name]}  # type: ignore[attr-defined]
-    anchors = {name: "anchor" for name in model.shared if name in first - later}
+    anchors = {name: "anchor" for name in model.shared if name in first and name not in later}
     return dict.fromkeys(model.axes.moving, "plate") | anchors
 
 
