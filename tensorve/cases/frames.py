@@ -176,10 +176,15 @@ class Encoder:
         )
 
 
+def ignored_names(ignore: Any) -> list[Any]:
+    """From one name or several. The name of a pandas column need not be a string."""
+    return list(ignore) if isinstance(ignore, Iterable) and not isinstance(ignore, str) else [ignore]
+
+
 def _ignored(model: Model, headers: Sequence[Any], ignore: Any) -> tuple[set[str], set[int]]:
     """The variables that `ignore` names, and the positions of the other columns that it names."""
     variables, positions = set(), set()
-    for name in ignore if isinstance(ignore, Iterable) and not isinstance(ignore, str) else [ignore]:
+    for name in ignored_names(ignore):
         if isinstance(name, str) and name in model.index:
             variables.add(name)
         elif own := named_columns(headers, name):

@@ -8,7 +8,7 @@ import numpy as np
 
 from tensorve.cases.codes import read_codes
 from tensorve.cases.columns import column_names, is_frame
-from tensorve.cases.frames import Encoder
+from tensorve.cases.frames import Encoder, ignored_names
 from tensorve.cases.weights import read_weights, weight_column
 from tensorve.errors import EvidenceError
 from tensorve.model import Model
@@ -73,7 +73,7 @@ class Cases:
 
 
 def read_cases(model: Model, data: Any, weights: Any, ignore: Any, real_gaps: bool) -> Cases:
-    ignore = list(ignore) if isinstance(ignore, Iterable) and not isinstance(ignore, str) else [ignore]
+    ignore = ignored_names(ignore)
     if is_frame(data):
         headers = column_names(data)
         if isinstance(weights, str):

@@ -14,7 +14,7 @@ HELD_BYTES = 1 << 26
 """Distinct rows with gaps are held up to this size. More of them are read from the data again in each iteration."""
 
 
-class Counter:
+class CaseCounter:
     """Gives the expected counts and the log-likelihood of the cases under any values of the `learned` tables.
 
     Attributes:
@@ -26,25 +26,27 @@ class Counter:
     def __init__(self, cases: Cases, learned: Collection[str], options: Options) -> None:
         model = self._model = cases.model
         self._cases, self._learned = cases, learned
-        self.observed, gappy, self.weight = np.zeros(len(model.sizes), bool), np.zeros(len(model.sizes), bool), 0.0
+        self.observed, gappy = np.zeros(len(model.sizes), bool), np.zeros(len(model.sizes), bool)
+        self.weight = 0.0
         for _, rows in cases.chunks():
             self.observed |= rows.codes.max(axis=0) >= 0
             gappy |= rows.codes.min(axis=0) < 0
             self.weight += float(rows.weights.sum())
         self.relevant = model.needed_factors(np.flatnonzero(self.observed).tolist())
-        self._open = [position for position in self.relevant if gappy[list(model.scopes[position])].any()]
-        self._closed = sorted(set(self.relevant).difference(self._open))
-        self._gappy = sorted({v for position in self._open for v in model.scopes[position] if gappy[v]})
+        # The factors that have a gap in some row, and the others.
+        self._partial = [position for position in self.relevant if gappy[list(model.scopes[position])].any()]
+        self._complete = sorted(set(self.relevant).difference(self._partial))
+        self._gappy = sorted({v for position in self._partial for v in model.scopes[position] if gappy[v]})
 
         self._counted: Tables = {}
         for _, rows in cases.chunks():
-            self._count(self._closed, rows)
-            self._count(self._open, rows.take(~self._has_gap(rows)))
+            self._count(self._complete, rows)
+            self._count(self._partial, rows.take(~self._has_gap(rows)))
         self._expectation: Expectation | None = None
-        if self._open:
+        if self._partial:
             self._held = _distinct(self._rows_with_gaps())
             self._rows = sum(len(rows.codes) for rows in self._held or self._rows_with_gaps())
-            self._expectation = Expectation(model, self._open, gappy, learned, self._rows, options)
+            self._expectation = Expectation(model, self._partial, gappy, learned, self._rows, options)
 
     @property
     def inferred(self) -> list[str]:
@@ -70,8 +72,8 @@ class Counter:
         logs, found = self._logs(tables), []
         for positions, rows in self._cases.chunks():
             gaps = self._has_gap(rows)
-            totals = self._look_up(self._closed, rows, logs)
-            totals[~gaps] += self._look_up(self._open, rows.take(~gaps), logs)
+            totals = self._look_up(self._complete, rows, logs)
+            totals[~gaps] += self._look_up(self._partial, rows.take(~gaps), logs)
             if self._expectation and gaps.any():
                 batches = _batches([rows.take(gaps)], self._expectation.batch)
                 totals[gaps] += np.concatenate([self._expectation(logs, part)[0] for part in batches])

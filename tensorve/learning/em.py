@@ -15,10 +15,11 @@ from tensorve.inference.question import Options
 from tensorve.io.adapters import from_pgmpy
 from tensorve.learning.cases import read_cases
 from tensorve.learning.conflicts import LiftedZerosWarning, RuledOutError
-from tensorve.learning.counts import Counter, Tables, weighted_sum
-from tensorve.learning.parameters import experienced, free_rows, learned_tables, pseudo_counts, with_tables
+from tensorve.learning.counts import CaseCounter, Tables, weighted_sum
+from tensorve.learning.parameters import experience_counts, free_rows, learned_tables, pseudo_counts, with_tables
+from tensorve.learning.sequences import SequenceCounter, first_slices, read_sequences
 from tensorve.learning.start import hidden_tables, scattered, unstuck, without_symmetry, without_zeros
-from tensorve.learning.structure import flat_network, is_structure, restarts_for_edges, skeleton
+from tensorve.learning.structure import bare_network, flat_network, is_structure, restarts_for_edges
 from tensorve.model import BayesianNetwork, DynamicNetwork
 from tensorve.model.networks import check_model
 from tensorve.text import plural
@@ -109,17 +110,15 @@ def fit(
         memory_limit, max_operations, threads: As for `marginals`.
     """
     if is_structure(model):
-        model, restarts = (
-            flat_network(skeleton(model), [data], states, real_gaps),
-            restarts_for_edges(restarts, experience),
-        )
+        model = flat_network(bare_network(model), [data], states, real_gaps)
+        restarts = restarts_for_edges(restarts, experience)
     elif states is not None:
         raise OptionError("`states` goes with a list of edges. A model has its own.")
     elif hasattr(model, "cpds"):
         model = from_pgmpy(model)
     restarts, keep_zeros = whole_number("restarts", restarts or 0), keep_zeros or experience is not None
     network = model if isinstance(model, DynamicNetwork) else None
-    model = network.unroll(2 * network.lag + 1) if network else model
+    model = first_slices(network) if network else model
     check_model(model)
     if not isinstance(model, BayesianNetwork):
         raise ModelError(
@@ -131,23 +130,21 @@ def fit(
     own = learned_tables(model, fixed)
     free = free_rows(model, own)
     pseudo = pseudo_counts(model, own, prior)
-    worth = {} if experience is None else experienced(model, own, experience)
+    worth = {} if experience is None else experience_counts(model, own, experience)
     options = Options(memory_limit, max_operations, threads)
     cases: Any
-    count: Any
     if network:
-        from tensorve.learning.sequences import SequenceCounter, read_sequences
-
-        cases, count = read_sequences(network, data, by, lengths, weights, ignore, real_gaps), SequenceCounter
+        cases = read_sequences(network, data, by, lengths, weights, ignore, real_gaps)
         if impossible == "raise":
             cases.check_shared()
     elif by is not None or lengths is not None:
         raise OptionError("`by` and `lengths` are for the sequences of a DynamicNetwork, and this model has none.")
     else:
-        cases, count = read_cases(model, data, weights, ignore, real_gaps), Counter
+        cases = read_cases(model, data, weights, ignore, real_gaps)
+    counter_of = SequenceCounter if network else CaseCounter
 
     with Progress("Fitting", (max_iterations + 1) * (restarts + 1), enabled=progress) as bar:
-        counter = count(cases, own, options)
+        counter = counter_of(cases, own, options)
         tables = own if keep_zeros else unstuck(model, own, free)
         random = np.random.default_rng(seed)
         tables = without_symmetry(cases.model, tables, counter.observed, counter.relevant, random)
@@ -158,7 +155,7 @@ def fit(
                 cases = cases.without(ruled_out)
                 if impossible == "raise" or next(cases.chunks(), None) is None:
                     raise RuledOutError(ruled_out, keep_zeros, impossible == "raise")
-                counter = count(cases, own, options)
+                counter = counter_of(cases, own, options)
             if counter.inferred and len(contrary := counter.impossible_rows(tables)):
                 warnings.warn(LiftedZerosWarning(contrary), stacklevel=2)
                 tables = widest
@@ -170,7 +167,7 @@ def fit(
             allowed = free[name] & (table > 0) if keep_zeros else free[name]
             pseudo[name] = (pseudo[name] * (name in reached or pseudo[name].ndim > 0) + worth.get(name, 0)) * allowed
 
-        def climb(tables: Tables, counts: Tables, likelihood: float) -> _Summit:
+        def climb(tables: Tables, counts: Tables, likelihood: float) -> _Optimum:
             history: list[float] = []
             objective, converged = likelihood + _log_prior(pseudo, tables), False
             while not converged and len(history) < max_iterations:
@@ -181,18 +178,18 @@ def fit(
                 previous, objective = objective, likelihood + _log_prior(pseudo, tables)
                 converged = not counter.inferred or abs(objective - previous) < tolerance * counter.weight
                 bar.advance(0, f"Iteration {len(history)}, log-likelihood {likelihood:.8g}")
-            return _Summit(objective, tables, np.array(history), converged, used)
+            return _Optimum(objective, tables, np.array(history), converged, used)
 
         best = climb(tables, counts, likelihood)
         seen = counter.observed if network or not restarts else cases.mostly_observed()
         hidden = hidden_tables(cases.model, seen, counter.relevant) & own.keys()
         for _ in range(restarts if hidden else 0):
             start = scattered(tables, hidden, free, random)
-            best = max(best, climb(start, *counter(start, bar.advance)), key=lambda summit: summit.objective)
+            best = max(best, climb(start, *counter(start, bar.advance)), key=lambda optimum: optimum.objective)
     return Fit(with_tables(network or model, best.tables), best.history, best.converged, best.counts, cases.skipped)
 
 
-class _Summit(NamedTuple):
+class _Optimum(NamedTuple):
     objective: float
     tables: Tables
     history: np.ndarray

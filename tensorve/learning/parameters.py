@@ -36,7 +36,7 @@ def pseudo_counts(model: Model, tables: Tables, prior: Any) -> Tables:
     return pseudo
 
 
-def experienced(model: Model, tables: Tables, experience: Any) -> Tables:
+def experience_counts(model: Model, tables: Tables, experience: Any) -> Tables:
     """The pseudo-counts by which each row of a table counts as so many cases."""
     pairs = [(experience, list(tables))]
     if isinstance(experience, Mapping):

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -10,12 +9,14 @@ import numpy as np
 from tensorve import thresholds
 from tensorve.cases.columns import column_names, is_frame, read_column
 from tensorve.cases.encoding import encode
+from tensorve.cases.frames import ignored_names
 from tensorve.cases.matching import match_columns, named_columns
 from tensorve.errors import EvidenceError, ImpossibleEvidenceError, suggest
-from tensorve.inference.question import Given, Options, Question
+from tensorve.inference.question import Options, Question
 from tensorve.inference.sequences.lowering import SequenceLowering
 from tensorve.learning.cases import CHUNK_CELLS, checked_weights, read_cases
 from tensorve.learning.counts import Tables, weighted_sum
+from tensorve.learning.expectation import table_arguments
 from tensorve.model import DynamicNetwork, Model
 from tensorve.model.arrays import plain_array
 from tensorve.model.copying import copy_name
@@ -65,15 +66,19 @@ class Sequences:
 def read_sequences(
     network: DynamicNetwork, data: Any, by: Any, lengths: Any, weights: Any, ignore: Any, real_gaps: bool
 ) -> Sequences:
-    ignored = [ignore] if isinstance(ignore, str) else list(ignore)
+    ignored = ignored_names(ignore)
+    if isinstance(weights, str):
+        raise EvidenceError(
+            f"weights={weights!r} names a column, but a weight belongs to a whole sequence. Pass an array with one "
+            "number for each sequence, in the order in which they first appear."
+        )
 
     def steps_of(part: Any, *more: str) -> np.ndarray:
         if isinstance(part, Sequence) and all(isinstance(step, Mapping) for step in part) and len(part):
             steps = [{name: step[name] for name in step if name not in ignored} for step in part] if ignored else part
             return encode(network.first, network.variables, steps)
-        return np.ma.filled(
-            np.ma.asarray(read_cases(network.first, part, None, [*more, *ignored], real_gaps).codes, np.int32), -1
-        )
+        codes = read_cases(network.first, part, None, [*more, *ignored], real_gaps).codes
+        return np.ma.filled(codes.astype(np.int32, copy=False), -1)
 
     if by is not None and (lengths is not None or not is_frame(data)):
         raise EvidenceError("`by` names the column of one data frame that tells its sequences apart. Pass only that.")
@@ -95,11 +100,20 @@ def read_sequences(
         lengths = _checked_lengths([array.shape[1]] * len(array) if lengths is None else lengths, *array.shape[:2])
         codes = steps_of(array[np.arange(array.shape[1]) < lengths[:, None]])
     weights = np.ones(len(lengths)) if weights is None else checked_weights(weights, len(lengths))
-    return Sequences(network, network.unroll(2 * network.lag + 1).decomposed.written_out, codes, lengths, weights)
+    return Sequences(network, first_slices(network).decomposed.written_out, codes, lengths, weights)
+
+
+def first_slices(network: DynamicNetwork) -> Model:
+    """Enough of them to hold every table, both as a child's and as a parent's."""
+    return network.unroll(_slice_count(network))
+
+
+def _slice_count(network: DynamicNetwork) -> int:
+    return 2 * network.lag + 1
 
 
 def _copies(network: DynamicNetwork, name: str) -> list[str]:
-    return [name] if name in network.shared else [copy_name(name, t) for t in range(2 * network.lag + 1)]
+    return [name] if name in network.shared else [copy_name(name, t) for t in range(_slice_count(network))]
 
 
 def _is_sequence(part: Any) -> bool:
@@ -147,9 +161,8 @@ def _grouped(frame: Any, by: Any) -> tuple[np.ndarray, np.ndarray]:
     if gaps.any():
         raise EvidenceError(f"Row {gaps.argmax()} has no value in {by!r}, so it belongs to no sequence.")
     numbers = {value: i for i, value in enumerate(column.values)}
-    _, first, owner = np.unique(
-        np.array([numbers[value] for value in column.values])[keys], return_index=True, return_inverse=True
-    )
+    keys = np.array([numbers[value] for value in column.values])[keys]
+    _, first, owner = np.unique(keys, return_index=True, return_inverse=True)
     owner = first.argsort().argsort()[owner]
     return np.argsort(owner, kind="stable"), np.bincount(owner)
 
@@ -168,22 +181,19 @@ def _checked_lengths(lengths: Any, count: int | None, most: int) -> np.ndarray:
 
 
 class SequenceCounter:
-    """As `Counter`. The expected counts are the gradient of the log evidence with respect to unnormalised tables."""
+    """As `CaseCounter`. The counts are the gradient of the log evidence with respect to unnormalised tables."""
 
     def __init__(self, cases: Sequences, learned: Collection[str], options: Options) -> None:
         network, model, self._cases = cases.network, cases.model, cases
         counted = np.where(np.isin(np.arange(len(cases.lengths)), cases.skipped), 0, cases.weights)
         shown = cases.codes.max(axis=0, where=np.repeat(counted > 0, cases.lengths)[:, None], initial=-1) >= 0
-        self._columns, self.weight = (
-            np.flatnonzero(shown) if shown.any() else np.zeros(1, int),
-            float(counted @ cases.lengths),
-        )
+        self._columns = np.flatnonzero(shown) if shown.any() else np.zeros(1, int)
+        self.weight = float(counted @ cases.lengths)
         names = {name for v in np.flatnonzero(shown) for name in _copies(network, network.variables[v])}
         self.observed = np.array([name in names for name in model.variables])
         self.relevant = model.needed_factors(np.flatnonzero(self.observed).tolist())
         reached = {model.factors[position].name for position in self.relevant}
-        shapes = {name: network.tables[name].shape for name in learned if name in reached}
-        given = tuple(sorted(Given(False, 0, prod(shape), True, (name,), shape) for name, shape in shapes.items()))
+        given = table_arguments(network.tables, [name for name in learned if name in reached])
         question = Question(
             observed=self._columns.tolist(), given=given, runs=thresholds.RUNS_OF_A_QUERY, differentiable=True
         )

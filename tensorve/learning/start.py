@@ -56,12 +56,11 @@ def _has_twins(model: Model, uses: Iterable[tuple[str, int]]) -> bool:
 
 def without_zeros(tables: Tables, free: Tables) -> Tables:
     """Lifts the zeros in the rows that are `free`."""
-    return {
-        name: np.where(
-            free[name] & ~table.all(axis=-1, keepdims=True), (1 - _LIFT) * table + _LIFT / table.shape[-1], table
-        )
-        for name, table in tables.items()
-    }
+    lifted = {}
+    for name, table in tables.items():
+        rows = free[name] & ~table.all(axis=-1, keepdims=True)
+        lifted[name] = np.where(rows, (1 - _LIFT) * table + _LIFT / table.shape[-1], table)
+    return lifted
 
 
 def unstuck(model: Model, tables: Tables, free: Tables) -> Tables:

@@ -34,7 +34,7 @@ def restarts_for_edges(restarts: int | None, experience: Any) -> int:
     return _RESTARTS if restarts is None else restarts
 
 
-def skeleton(graph: Any) -> BayesianNetwork:
+def bare_network(graph: Any) -> BayesianNetwork:
     """The network with these edges, in which each variable has one state."""
     if hasattr(graph, "is_directed"):
         if not graph.is_directed():
@@ -59,7 +59,7 @@ def skeleton(graph: Any) -> BayesianNetwork:
 
 
 def flat_network(bare: BayesianNetwork, frames: Iterable[Any], states: Any, real_gaps: bool) -> BayesianNetwork:
-    """The `skeleton` with the states that are given, and otherwise those that the `frames` of one table show."""
+    """The `bare_network` with the states that are given, and otherwise those that the `frames` of one table show."""
     if not isinstance(states, Mapping | None):
         raise ModelError("`states` must map variables to their labels or their number, as in {'Hidden': 3}.")
     given = {name: state_labels(name, own) for name, own in (states or {}).items()}

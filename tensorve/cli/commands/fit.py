@@ -64,14 +64,14 @@ def command(
     from tensorve.io.tables import open_table, read_cases
     from tensorve.learning import fit
     from tensorve.learning.conflicts import LiftedZerosWarning, RuledOutError
-    from tensorve.learning.structure import flat_network, restarts_for_edges, skeleton
+    from tensorve.learning.structure import bare_network, flat_network, restarts_for_edges
 
     if not isinstance(model, BayesianNetwork | list):
         raise ModelError("This is a Markov network, whose tables do not follow from counts. Give a Bayesian one.")
     check_writable(output)
     if isinstance(model, list):
         settings["restarts"] = restarts_for_edges(settings["restarts"], settings["experience"])
-        with open_table(table, bare := skeleton(model), delimiter=delimiter, encoding=encoding) as reader:
+        with open_table(table, bare := bare_network(model), delimiter=delimiter, encoding=encoding) as reader:
             frames = chain([reader.schema.empty_table()], (batch.table for batch in reader.batches()))
             model = flat_network(bare, frames, dict(map(_read_states, states)), real_gaps)
         for name, labels in model.states.items():

@@ -105,3 +105,15 @@ def test_a_shared_variable_that_changes_is_named():
 def test_bad_data(data, options, message):
     with pytest.raises(tv.EvidenceError, match=message):
         tv.fit(HMM, data, **options)
+
+
+def test_an_ignored_column_may_be_named_by_a_number():
+    frame = pd.DataFrame({"X": ["a", "c", "c", "b"], 7: [1, 1, 2, 2]})
+    found, expected = tv.fit(HMM, frame, ignore=7, max_iterations=1), tv.fit(HMM, frame[["X"]], max_iterations=1)
+    assert_close(found.log_likelihoods, expected.log_likelihoods)
+
+
+def test_weights_of_sequences_are_not_a_column():
+    frame = pd.DataFrame({"X": ["a", "c", "c"], "id": [1, 1, 2], "count": [3, 3, 5]})
+    with pytest.raises(tv.EvidenceError, match="one number for each sequence"):
+        tv.fit(HMM, frame, by="id", weights="count")
