@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from math import isfinite
 from typing import TYPE_CHECKING, Any
 
 from tensorve.text import aligned, plain
@@ -59,12 +60,17 @@ def print_json(value: Any) -> None:
     print(json.dumps(value, indent=2, allow_nan=False))
 
 
+def json_logarithm(value: float) -> float | None:
+    """JSON has no -inf."""
+    return value if isfinite(value) else None
+
+
 def bounds_text(found: "Bounds", total: str) -> str:
     """`total` is what they bound."""
     if found.exact:
-        return f"{total} = {found.estimate:.6f}, exactly"
+        return f"{total} = {found.estimate:z.6f}, exactly"
     return (
-        f"{total} is from {found.lower:.6f} to {found.upper:.6f}, and is estimated at {found.estimate:.6f}.\n"
+        f"{total} is from {found.lower:z.6f} to {found.upper:z.6f}, and is estimated at {found.estimate:z.6f}.\n"
         f"Not exact: the probabilities are estimates by {found.method}."
     )
 

@@ -29,10 +29,10 @@ def _sample_finding(model: Model, text: str) -> str:
     return "smoke=yes" if name is None else f"{name}={model.states[name][0]}"
 
 
-def load_evidence(model: Model, findings: Sequence[str] | None, file: Path | None = None) -> dict[str, Any]:
+def load_evidence(model: Model, findings: Sequence[str], file: Path | None = None) -> dict[str, Any]:
     """For each variable its label, or the list of its labels if it was given several."""
     labels: dict[str, dict[str, None]] = {}
-    for text in findings or ():
+    for text in findings:
         name, label = split_finding(model, text)
         labels.setdefault(name, {})[label] = None
     evidence: dict[str, Any] = dict(read_evidence(file, model)) if file else {}

@@ -46,7 +46,7 @@ def model(command: Command) -> Command:
     def loaded(
         model: str, model_encoding: str | None, steps: int | None, do: Sequence[str] = (), **others: Any
     ) -> None:
-        _keep_inputs(others.get("output"), model, others)
+        _keep_inputs(others.get("output") or others.get("save"), model, others)
         if "shapes" in others and (found := _load_einsum(model, others.pop("shapes"))):
             if do or steps or any(map(others.get, ("evidence", "likelihood", "evidence_file"))):
                 raise click.UsageError("An einsum takes no evidence, --do or --steps.")
@@ -54,7 +54,7 @@ def model(command: Command) -> Command:
         elif "states" in others and "->" in model and not os.path.isfile(model):
             command(model=_read_edges(model), **others)
         else:
-            command(model=load_model(model, do, model_encoding, steps), **others)
+            command(model=_load_model(model, do, model_encoding, steps), **others)
 
     return loaded
 
@@ -145,7 +145,7 @@ memory_limit = click.option(
     "--memory-limit",
     metavar="SIZE",
     help="Such as 500MB or 8GB. By default half of what the process may use.",
-    callback=lambda context, option, text: None if text is None else read_size(text),
+    callback=lambda context, option, text: None if text is None else _read_size(text),
 )
 max_operations = click.option("--max-operations", type=float, help="Refuse more work. By default 1e13.")
 threads = click.option("--threads", type=click.IntRange(1), help="By default as many as the process may use.")
@@ -176,31 +176,23 @@ def for_bounds(limits: dict[str, Any]) -> dict[str, Any]:
     return {name: limits[name] for name in ("memory_limit", "threads")}
 
 
-def load_model(
-    text: str, interventions: Sequence[str] | None = None, encoding: str | None = None, steps: int | None = None
-) -> Model:
+def _load_model(text: str, interventions: Sequence[str], encoding: str | None, steps: int | None) -> Model:
     if Path(text).suffix or os.path.isfile(text):
         model = read(text, encoding=encoding)
     elif text in models.EXAMPLES:
         model = models.example(text)
     else:
         raise FormatError(f"{text!r} is neither a file nor an example. {suggest(text, models.EXAMPLES)}")
-    if (
-        hasattr(model, "utilities")
-        and not model.decisions
-        and click.get_current_context().info_name not in _ON_DIAGRAMS
-    ):
+    if hasattr(model, "unroll"):
+        if steps is None:
+            raise ModelError(f"{text} is a dynamic network. Say with --steps how many slices to unroll.")
+        model = model.unroll(steps)
+    elif steps is not None:
+        raise ModelError(f"{text} is not dynamic. Leave out --steps.")
+    if hasattr(model, "utilities") and click.get_current_context().info_name not in _ON_DIAGRAMS:
+        if model.decisions:
+            raise ModelError(f"{text} is an influence diagram, with decisions to make. Run `tensorve decide` on it.")
         model = model.network
-    if hasattr(model, "unroll") == (steps is None):
-        problem = (
-            "is a dynamic network. Say with --steps how many slices to unroll"
-            if steps is None
-            else "is not dynamic. Leave out --steps"
-        )
-        raise ModelError(f"{text} {problem}.")
-    model = model if steps is None else model.unroll(steps)
-    if click.get_current_context().info_name not in _ON_DIAGRAMS and not isinstance(model, Model):
-        raise ModelError(f"{text} is an influence diagram, with decisions to make. Run `tensorve decide` on it.")
     settings = load_evidence(model, interventions)
     for name, label in settings.items():
         if isinstance(label, list):
@@ -208,7 +200,7 @@ def load_model(
     return models.do(model, settings) if settings else model
 
 
-def read_size(text: str) -> float:
+def _read_size(text: str) -> float:
     found = re.fullmatch(r"\s*(\d+\.?\d*(?:e\d{1,2})?)\s*(?:([kmgt])(i?))?b?\s*", text.lower())
     if not found:
         raise OptionError(f"Cannot read the size {text!r}. Write it as 500MB, 8GB, 2GiB or a number of bytes.")

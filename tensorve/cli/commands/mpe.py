@@ -1,11 +1,19 @@
-from math import exp, isfinite
+from math import exp
 from typing import Any
 
 import click
 
 from tensorve import inference
 from tensorve.cli import options
-from tensorve.cli.display import bar, explanation_json, print_explanations, print_json, print_table, proof_text
+from tensorve.cli.display import (
+    bar,
+    explanation_json,
+    json_logarithm,
+    print_explanations,
+    print_json,
+    print_table,
+    proof_text,
+)
 from tensorve.model import Model
 
 
@@ -29,32 +37,34 @@ def command(
         raise click.UsageError("Give --top or --max-marginals, not both.")
     if max_time is not None and (max_marginals or top > 1):
         raise click.UsageError("--max-time is for the one best assignment. Leave out --top and --max-marginals.")
-    if not max_marginals:
-        best = (
-            [inference.mpe(model, **findings, max_time=max_time, **limits)]
-            if top == 1
-            else inference.top_k(model, top, **findings, **limits)
-        )
-        if as_json:
-            print_json({**findings, "explanations": [explanation_json(own, max_time is not None) for own in best]})
-        else:
-            print_explanations(best, findings["evidence"])
-            if max_time is not None:
-                print("\n" + proof_text(best[0]))
+    if max_marginals:
+        _print_max_marginals(model, findings, limits, as_json)
         return
+    if top == 1:
+        best = [inference.mpe(model, **findings, max_time=max_time, **limits)]
+    else:
+        best = list(inference.top_k(model, top, **findings, **limits))
+    if as_json:
+        print_json({**findings, "explanations": [explanation_json(own, max_time is not None) for own in best]})
+        return
+    print_explanations(best, findings["evidence"])
+    if max_time is not None:
+        print("\n" + proof_text(best[0]))
 
+
+def _print_max_marginals(model: Model, findings: dict[str, Any], limits: dict[str, Any], as_json: bool) -> None:
     logs = inference.max_marginals(model, **findings, **limits).values()
     tables = {
         name: dict(zip(labels, own.tolist(), strict=True))
         for (name, labels), own in zip(model.states.items(), logs, strict=True)
     }
     if as_json:
-        # JSON has no -inf.
-        nulled = {name: {s: x if isfinite(x) else None for s, x in table.items()} for name, table in tables.items()}
+        nulled = {name: {s: json_logarithm(x) for s, x in table.items()} for name, table in tables.items()}
         print_json({**findings, "log_max_marginals": nulled})
         return
+    best = {name: max(table.values()) for name, table in tables.items()}
     rows = [
-        ("" if i else name, label, f"{x:.6f}", bar(exp(x - max(table.values()))))
+        ("" if i else name, label, f"{x:.6f}", bar(exp(x - best[name])))
         for name, table in tables.items()
         for i, (label, x) in enumerate(table.items())
     ]

@@ -1,14 +1,16 @@
-from math import exp, isfinite
+from math import exp
 from typing import Any
 
 import click
 
 from tensorve import inference
 from tensorve.cli import options
-from tensorve.cli.display import bar, bounds_text, print_json, print_table, probability
-from tensorve.inference import marginals
-from tensorve.model import BayesianNetwork, Model
+from tensorve.cli.display import bar, bounds_text, json_logarithm, print_json, print_table, probability
+from tensorve.model import Model
 from tensorve.model.structure import positions_of
+
+_LARGEST_EXPONENT = 700
+"""Within the range of float64, which likelihoods can leave at either end."""
 
 
 @click.command()
@@ -28,19 +30,17 @@ def command(
     if max_time is not None:
         _print_bounds(model, findings, targets, as_json, {"max_time": max_time, **options.for_bounds(limits)})
         return
-    posterior = marginals(model, list(targets) or None, **findings, **limits)
+    posterior = inference.marginals(model, list(targets) or None, **findings, **limits)
     tables, log_evidence = posterior.to_dict(), posterior.log_evidence
     if as_json:
         print_json({**findings, "log_evidence": log_evidence, "marginals": tables})
         return
     _print_tables(tables)
-    if not isinstance(model, BayesianNetwork):
-        print(f"\nlog Z = {log_evidence:.6f}")
+    if not model.is_bayesian:
+        print(f"\nlog Z = {log_evidence:z.6f}")
     elif any(findings.values()):
-        print(
-            f"\nlog P(evidence) = {log_evidence:.6f}"
-            + f", P(evidence) = {exp(log_evidence):.6g}" * (log_evidence > -700)
-        )
+        plain = f", P(evidence) = {exp(log_evidence):.6g}" if abs(log_evidence) < _LARGEST_EXPONENT else ""
+        print(f"\nlog P(evidence) = {log_evidence:z.6f}{plain}")
 
 
 def _print_tables(tables: dict[Any, dict[str, float]]) -> None:
@@ -57,12 +57,7 @@ def _print_bounds(model: Model, findings: Any, targets: tuple[str, ...], as_json
     found = inference.bounds(model, **findings, **limits)
     tables = {name: dict(zip(model.states[name], found.marginals[name].tolist(), strict=True)) for name in names}
     if as_json:
-        # JSON has no -inf.
-        numbers = {
-            "lower": found.lower if isfinite(found.lower) else None,
-            "estimate": found.estimate,
-            "upper": found.upper,
-        }
+        numbers = {"lower": json_logarithm(found.lower), "estimate": found.estimate, "upper": found.upper}
         print_json({**findings, **numbers, "exact": found.exact, "method": found.method, "marginals": tables})
         return
     _print_tables(tables)

@@ -69,3 +69,10 @@ def test_a_plot_is_written(cli, tmp_path):
 def test_mistakes_are_explained(cli, arguments, message):
     code, out, err = cli("paths", "asia", *arguments)
     assert code and not out and message in err
+
+
+def test_a_plan_does_not_replace_the_einsum_that_it_is_for(cli, tmp_path):
+    file, text = tmp_path / "einsum.json", '{"inputs": [[0, 1], [1, 2]], "output": [0, 2], "sizes": [2, 3, 4]}'
+    file.write_text(text)
+    code, _, err = cli("paths", file, "-m", "greedy", "--save", file)
+    assert code == 1 and "would replace the input" in err and file.read_text() == text

@@ -66,3 +66,12 @@ main(["query", "asia", "-t", "tub"])
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert "0.010400" in done.stdout and done.stdout.splitlines()[-1] == "."
+
+
+def test_evidence_that_is_certain_shows_no_minus_sign(cli):
+    assert "log P(evidence) = 0.000000," in cli("query", "chain", "-e", "X0=0", "-e", "X0=1").out
+
+
+def test_likelihoods_may_take_the_evidence_beyond_the_range_of_floats(cli):
+    code, out, _ = cli("query", "asia", "-l", "smoke=1e200,1e200", "-l", "xray=1e200,1e200")
+    assert code == 0 and out.endswith("log P(evidence) = 921.034037\n")
