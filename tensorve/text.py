@@ -1,6 +1,6 @@
 """Users' names as plain text, for printed objects, drawings and notebooks."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Sequence
 
 
 def plain(value: object, limit: int | None = None) -> str:
@@ -21,6 +21,18 @@ def some(names: Sequence[object], most: int = 8) -> str:
     """The first few in quotes, and how many more there are."""
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(map(repr, names[:most])) + more or "none"
+
+
+def abridged(names: Sequence[str], most: int = 8) -> str:
+    """The first few without quotes, and dots for the rest."""
+    return ", ".join(names[:most]) + (", ..." if len(names) > most else "")
+
+
+def unused(name: str, taken: Container[str | None]) -> str:
+    """With as many underscores after it as make it new."""
+    while name in taken:
+        name += "_"
+    return name
 
 
 def aligned(

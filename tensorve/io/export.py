@@ -3,14 +3,14 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from tensorve.io import source
 from tensorve.model import BayesianNetwork, Factor, Model
-from tensorve.text import some
+from tensorve.text import some, unused
 
 # For a character class: what ends a line, drives a terminal or has no encoding.
 CONTROL = r"\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff"
@@ -54,12 +54,6 @@ def identifiers(
         found[name] = own
         taken.add(own)
     return found
-
-
-def unused(name: str, taken: Container[str]) -> str:
-    while name in taken:
-        name += "_"
-    return name
 
 
 def conditionals(model: Model, form: str) -> list[Factor]:

@@ -61,14 +61,22 @@ def freeze(values: ArrayLike, owner: str) -> np.ndarray:
     if type(values) is np.ndarray and type(values.base) is _Checked:
         return values
     try:
-        array = real_array(values)
+        array = values if type(values) is np.ndarray and values.dtype == np.float64 else real_array(values)
     except ValueError as error:
         raise ModelError(f"The values of {owner} must be a rectangular array of real numbers: {error}.") from None
     finite = np.isfinite(array)
-    if not finite.all():
+    # On a small table, counting takes a fraction of the time of `all`.
+    if np.count_nonzero(finite) < array.size:
         index = tuple(np.argwhere(~finite)[0].tolist())
         raise ModelError(
             f"The values of {owner} must be finite, but entry {index} is {array[index]}. "
             "Give weights rather than logarithms, and 0 for what cannot happen."
         )
     return np.ndarray(array.shape, np.float64, buffer=_Checked(array.tobytes()))
+
+
+def same_table(first: np.ndarray, second: np.ndarray) -> bool:
+    """Frozen tables are compared as bytes first, which is far quicker for small ones."""
+    if first is second or (type(first.base) is type(second.base) is _Checked and first.base == second.base):
+        return first.shape == second.shape
+    return np.array_equal(first, second)

@@ -17,7 +17,7 @@ from tensorve.model.rows import ROW_TOLERANCE, row_sums
 from tensorve.model.structure import Names, acyclic_order, children_of, positions_of
 from tensorve.model.table import Table
 from tensorve.presentation import Presentable
-from tensorve.text import plural, some
+from tensorve.text import abridged, plural, some, unused
 
 
 class InfluenceDiagram(Presentable):
@@ -83,16 +83,14 @@ class InfluenceDiagram(Presentable):
                 ),
             ),
         )
-        vars(self).update(utilities=self._checked(factor_tuple(utilities)))
+        vars(self).update(utilities=self._named_utilities(factor_tuple(utilities)))
         vars(self).update(weights=MappingProxyType(self._weights(weights or {})))
 
-    def _checked(self, utilities: tuple[Factor, ...]) -> tuple[Factor, ...]:
+    def _named_utilities(self, utilities: tuple[Factor, ...]) -> tuple[Factor, ...]:
         taken, found = {*self.variables, *(factor.name for factor in self.factors)}, []
-        given = {factor.name for factor in utilities}
+        reserved = taken | {factor.name for factor in utilities}
         for position, factor in enumerate(utilities):
-            name = factor.name or f"U{position}"
-            while factor.name is None and (name in taken or name in given):
-                name += "_"
+            name = factor.name or unused(f"U{position}", reserved)
             if name in taken:
                 raise ModelError(f"The utility {name!r} has the name of another node or table. Give it its own.")
             taken.add(name)
@@ -168,12 +166,8 @@ class InfluenceDiagram(Presentable):
             scope, names = set(factor.variables), [factor.name] * (factor.name in utilities)
             if factor.name is None:
                 names = [own.name for own in self.utilities if set(own.variables) == scope]
-                if (
-                    names
-                    and factor.variables
-                    and factor.variables[-1] not in self.decisions
-                    and _is_conditional(factor)
-                ):
+                ends_in_chance = factor.variables and factor.variables[-1] not in self.decisions
+                if names and ends_in_chance and _is_conditional(factor):
                     names.append(factor.variables[-1])
             if len(names) > 1:
                 raise ModelError(f"The factor over {factor.variables} could replace {some(names)}. Name it after one.")
@@ -196,9 +190,8 @@ class InfluenceDiagram(Presentable):
         """A diagram with the same origin, the same weights unless `changed`, and the chance tables of `network`."""
         utilities = list(utilities)
         chances = [factor for factor in network.factors if factor.name not in decisions]
-        weights = {str(own.name): self.weights.get(str(own.name), 1) for own in utilities if own.name} | dict(
-            changed or {}
-        )
+        weights = {own.name: self.weights.get(own.name, 1) for own in utilities if own.name}
+        weights.update(changed or {})
         return with_origin(InfluenceDiagram(network.states, chances, decisions, utilities, weights), self.origin)
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
@@ -212,7 +205,7 @@ class InfluenceDiagram(Presentable):
         return _restore, (parts, dict(self.origin))
 
     def __repr__(self) -> str:
-        names = ", ".join(list(self.decisions)[:8]) + (", ..." if len(self.decisions) > 8 else "")
+        names = abridged(list(self.decisions))
         decisions = plural(len(self.decisions), "decision") + f" ({names})" * bool(names)
         counts = plural(len(self.factors), "chance variable"), decisions, f"utilities {some(list(self.weights))}"
         return f"<InfluenceDiagram: {', '.join(counts)}>"

@@ -12,7 +12,7 @@ from tensorve.errors import ModelError, suggest
 from tensorve.model.copying import add_copies, check_count, copy_name, kind_of, known_names, renamed
 from tensorve.model.factor import Factor, factor_tuple
 from tensorve.model.networks import BayesianNetwork, MarkovNetwork, Model
-from tensorve.text import plural
+from tensorve.text import abridged, plural
 
 MAX_LAG = 1000
 _LAGGED = re.compile(r"(.+)\[t-([1-9][0-9]{0,8})\]", re.DOTALL)
@@ -118,13 +118,13 @@ class DynamicNetwork:
         """Each with the first slice that it serves."""
         orders, named = [self._order(factor) for factor in factors], []
         taken = {factor.name for factor in (*factors, *self.first.factors)}
-        for position, (order, factor) in enumerate(zip(orders, factors, strict=True)):
+        pairs = list(zip(orders, factors, strict=True))
+        furthest = {factor.variables[-1:]: order for order, factor in sorted(pairs, key=lambda pair: pair[0])}
+        for position, (order, factor) in enumerate(pairs):
             default = f"f{position}[t]"
             if self.is_bayesian:
-                rivals = [
-                    k for k, own in zip(orders, factors, strict=True) if own.variables[-1] == factor.variables[-1]
-                ]
-                default = f"{factor.variables[-1]}[t{'' if order == max(rivals) else f'={order}'}]"
+                step = "t" if order == furthest[factor.variables[-1:]] else f"t={order}"
+                default = f"{factor.variables[-1]}[{step}]"
             if factor.name is None and default in taken:
                 raise ModelError(
                     f"The transition factor over {factor.variables} would be called {default!r}, but another factor "
@@ -163,7 +163,8 @@ class DynamicNetwork:
         if not self.is_bayesian:
             return [factor for _, factor in serving]
         best = {factor.variables[-1]: order for order, factor in sorted(serving, key=lambda pair: pair[0])}
-        kept = [own for own in self.first.factors if own.variables[-1] in self.axes.moving - best.keys()]
+        unserved = self.axes.moving - best.keys()
+        kept = [own for own in self.first.factors if own.variables[-1] in unserved]
         return [factor for order, factor in serving if order == best[factor.variables[-1]]] + kept
 
     def unroll(self, n: int) -> Model:
@@ -172,10 +173,8 @@ class DynamicNetwork:
         return self._unrolled([own.factors for own in self.slices], self.final, n)
 
     def _unrolled(self, slices: list[Any], final: Iterable[Factor], n: int) -> Model:
-        states, moving = (
-            {name: self.states[name] for name in self.shared},
-            [v for v in self.variables if v in self.axes.moving],
-        )
+        states = {name: self.states[name] for name in self.shared}
+        moving = [name for name in self.variables if name in self.axes.moving]
         earlier = {name: self.axes.split(name) for group in slices for own in group for name in own.variables}
         factors: list[Factor] = []
         for t in range(n):
@@ -203,8 +202,6 @@ class DynamicNetwork:
         return type(self), (self.first, self.transition, self.shared, self.final)
 
     def __repr__(self) -> str:
-        names = ", ".join(self.variables[:8]) + (", ..." if len(self.variables) > 8 else "")
         kind, tables = "Bayesian" if self.is_bayesian else "Markov", plural(len(self.tables), "table")
-        return (
-            f"<DynamicNetwork: {kind}, {plural(len(self.variables), 'variable')} ({names}), lag {self.lag}, {tables}>"
-        )
+        variables = f"{plural(len(self.variables), 'variable')} ({abridged(self.variables)})"
+        return f"<DynamicNetwork: {kind}, {variables}, lag {self.lag}, {tables}>"

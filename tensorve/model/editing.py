@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from types import MappingProxyType
 from typing import Any, Self
 
@@ -37,13 +38,12 @@ class Editable:
 
     def table(self, name: str) -> Table:
         """The factor of this name, or in a Bayesian network that of this variable, with its labels."""
-        own = [factor for factor in self.factors if factor.name == name]
-        if own:
-            return Table.of(own[0], self.states)
-        for factor in self.factors if self.is_bayesian else ():
-            if factor.variables[-1] == name:
-                # With no name, `replace` asks whether a change to a tied table is meant for all its uses.
-                return Table.of(factor, self.states).called(None)  # type: ignore[return-value]
+        if isinstance(name, str) and name in self._by_name:
+            return Table.of(self.factors[self._by_name[name][0]], self.states)
+        if isinstance(name, str) and self.is_bayesian and name in self.states:
+            (position,) = self._by_key[name,]
+            # With no name, `replace` asks whether a change to a tied table is meant for all its uses.
+            return Table.of(self.factors[position], self.states).called(None)  # type: ignore[return-value]
         raise self._unknown(name)
 
     def replace(self, *factors: Factors) -> Self:
@@ -92,13 +92,8 @@ class Editable:
 
     def _replaced(self, factors: Sequence[Any]) -> list[Factor]:
         result, given, done = list(self.factors), listed(factors), set[int]()
-        by_name: dict[Any, list[int]] = {}
-        by_scope: dict[Any, list[int]] = {}
-        for position, factor in enumerate(self.factors if given else ()):
-            by_name.setdefault(factor.name, []).append(position)
-            by_scope.setdefault(self._key(factor), []).append(position)
         for new in given:
-            positions = by_name.get(new.name) or self._by_scope(new, by_scope.get(self._key(new), []), by_name)
+            positions = self._by_name.get(new.name) or self._matched_by_scope(new)
             if not done.isdisjoint(positions):
                 raise ModelError(f"Two factors would replace the table {result[positions[0]].name!r}. Give only one.")
             done.update(positions)
@@ -120,10 +115,20 @@ class Editable:
         return result
 
     def _key(self, factor: Factor) -> Any:
+        """What a factor shares with one that it may replace: its child, or in a Markov network its variables."""
         return factor.variables[-1:] if self.is_bayesian else frozenset(factor.variables)
 
-    def _by_scope(self, new: Factor, positions: list[int], by_name: Mapping[Any, list[int]]) -> list[int]:
+    @cached_property
+    def _by_name(self) -> dict[Any, list[int]]:
+        return _positions(factor.name for factor in self.factors)
+
+    @cached_property
+    def _by_key(self) -> dict[Any, list[int]]:
+        return _positions(map(self._key, self.factors))
+
+    def _matched_by_scope(self, new: Factor) -> list[int]:
         """For a factor whose name, if it has one, is not the model's."""
+        positions = self._by_key.get(self._key(new), [])
         if new.name is not None and not (self.is_bayesian and positions and new.name == new.variables[-1]):
             raise self._unknown(new.name)
         if len(positions) != 1:
@@ -131,7 +136,7 @@ class Editable:
                 f"The model has {len(positions) or 'no'} tables that the factor over {new.variables} could replace. "
                 "Give it the name of one, or call add."
             )
-        if new.name is None and len(by_name[name := self.factors[positions[0]].name]) > 1:
+        if new.name is None and len(self._by_name[name := self.factors[positions[0]].name]) > 1:
             alone = f", or {new.variables[-1]!r} to change this use alone" * self.is_bayesian
             raise ModelError(
                 f"The factor over {new.variables} would replace one use of the tied table {name!r}. Give it the name "
@@ -142,6 +147,13 @@ class Editable:
     def _unknown(self, name: Any) -> ModelError:
         names = dict.fromkeys(str(factor.name) for factor in self.factors)
         return ModelError(f"The model has no table {name!r}. {suggest(name, names)}")
+
+
+def _positions(keys: Iterable[Any]) -> dict[Any, list[int]]:
+    found: dict[Any, list[int]] = {}
+    for position, key in enumerate(keys):
+        found.setdefault(key, []).append(position)
+    return found
 
 
 def listed(factors: Sequence[Any]) -> tuple[Factor, ...]:

@@ -68,18 +68,14 @@ class Factor(Presentable):
 
     def __init__(self, variables: str | Iterable[str], values: Any, name: str | None = None) -> None:
         scope = read_scope(variables)
-        if name is not None and not isinstance(name, str):
-            raise ModelError(f"The name of the factor over {scope} must be a string or None, not {name!r}.")
+        check_name(name, scope)
         table, labels = read_table(values, scope, f"the factor over {scope}")
         if table.ndim != len(scope):
             raise ModelError(
                 f"The factor over {scope} needs one axis per variable, {len(scope)} in all, but its values have shape "
                 f"{table.shape}. Reshape them so that the axes follow the variables."
             )
-        object.__setattr__(self, "variables", scope)
-        object.__setattr__(self, "values", table)
-        object.__setattr__(self, "name", name)
-        object.__setattr__(self, "labels", tuple(labels))
+        _fill(self, scope, table, name, tuple(labels))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -168,7 +164,7 @@ class Factor(Presentable):
             return NotImplemented
         sizes = scope_sizes([self, other])
         _check_fits(sizes)
-        left, right = self._spread(sizes), other._matched_to(self)._spread(sizes)
+        left, right = self._broadcastable(sizes), other._matched_to(self)._broadcastable(sizes)
         with np.errstate(over="ignore", under="ignore"):
             product = left * right
         if not product.all() and ((product == 0) & (left != 0) & (right != 0)).any():
@@ -216,7 +212,7 @@ class Factor(Presentable):
         """The sum over all other variables, with the axes in the order given. A set keeps this factor's order."""
         kept = [self.variables[axis] for axis in self._axes(variables)]
         rest = self.sum_out([name for name in self.variables if name not in kept])
-        return self._result(kept, rest._spread(kept), "sum")
+        return self._result(kept, rest._broadcastable(kept), "sum")
 
     def normalise(self, variables: str | Iterable[str] | None = None) -> Factor:
         """Divided by its sum, or by its sums over `variables`, which gives their table conditional on the others."""
@@ -283,7 +279,7 @@ class Factor(Presentable):
     def _without(self, axes: Iterable[int]) -> list[str]:
         return [name for axis, name in enumerate(self.variables) if axis not in axes]
 
-    def _spread(self, scope: Iterable[str]) -> np.ndarray:
+    def _broadcastable(self, scope: Iterable[str]) -> np.ndarray:
         """The values with one axis per variable of a larger scope, of length one where this factor lacks it."""
         axes = {name: axis for axis, name in enumerate(self.variables)}
         table = self.values.transpose([axes[name] for name in scope if name in axes])
@@ -295,6 +291,26 @@ class Factor(Presentable):
     def __repr__(self) -> str:
         name = "" if self.name is None else f", name={self.name!r}"
         return f"Factor({self.variables}, shape={self.shape}{name})"
+
+
+def _fill(
+    factor: Factor, variables: tuple[str, ...], values: np.ndarray, name: str | None, labels: tuple[Axis, ...]
+) -> Factor:
+    object.__setattr__(factor, "variables", variables)
+    object.__setattr__(factor, "values", values)
+    object.__setattr__(factor, "name", name)
+    object.__setattr__(factor, "labels", labels)
+    return factor
+
+
+def unchecked_factor(variables: tuple[str, ...], table: np.ndarray, name: str) -> Factor:
+    """From the variables of a factor and a frozen table of its shape, which need no second check."""
+    return _fill(object.__new__(Factor), variables, table, name, (None,) * len(variables))
+
+
+def check_name(name: object, scope: tuple[str, ...]) -> None:
+    if name is not None and not isinstance(name, str):
+        raise ModelError(f"The name of the factor over {scope} must be a string or None, not {name!r}.")
 
 
 def factor_tuple(factors: Iterable[Factor]) -> tuple[Factor, ...]:

@@ -11,7 +11,7 @@ import numpy as np
 from contract import Relation, TooLargeError
 from tensorve.errors import ModelError
 from tensorve.model.arrays import freeze
-from tensorve.model.factor import Factor, Slot, States, check_can_be_written_out
+from tensorve.model.factor import Factor, Slot, States, check_can_be_written_out, check_name
 from tensorve.text import plural
 
 MAX_MOVES = 1 << 23
@@ -26,14 +26,9 @@ class Fixed(Factor):
     decomposes = helpers_may_be_maximised = True
 
     def __init__(self, variables: tuple[str, ...], name: str | None, **fields: Any) -> None:
-        if name is not None and not isinstance(name, str):
-            raise ModelError(f"The name of the factor over {variables} must be a string or None, not {name!r}.")
-        for field, value in {
-            "variables": variables,
-            "name": name,
-            "labels": (None,) * len(variables),
-            **fields,
-        }.items():
+        check_name(name, variables)
+        common = {"variables": variables, "name": name, "labels": (None,) * len(variables)}
+        for field, value in (common | fields).items():
             object.__setattr__(self, field, value)
 
     def _fields(self) -> dict[str, Any]:
@@ -149,9 +144,9 @@ class Machine(Fixed):
         for i, (name, symbols, moves) in enumerate(zip(self.variables, self.symbols, self.moves, strict=False)):
             if not np.array_equal(symbols, np.arange(width := moves.shape[1])):
                 reading = shared(symbols[:, None] == np.arange(width))
-                readings.append(
-                    Factor((name, name := helper(stem, next(numbers), width)), reading, f"{self.name}.in{i}")
-                )
+                symbol = helper(stem, next(numbers), width)
+                readings.append(Factor((name, symbol), reading, f"{self.name}.in{i}"))
+                name = symbol
             is_last, own = i + 1 == len(self.moves), f"{self.name}.link{i}"
             after = list(self.variables[i + 1 :]) if is_last else [helper(stem, next(numbers), len(self.moves[i + 1]))]
             scope, moves = (*before, name, *after), moves if before else moves[0]

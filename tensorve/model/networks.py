@@ -10,14 +10,14 @@ import numpy as np
 
 from contract import cached
 from tensorve.errors import EvidenceError, ModelError, suggest
-from tensorve.model.arrays import freeze
+from tensorve.model.arrays import freeze, same_table
 from tensorve.model.editing import Editable, with_origin
-from tensorve.model.factor import Factor, factor_tuple
+from tensorve.model.factor import Factor, factor_tuple, unchecked_factor
 from tensorve.model.labels import Labels, state_labels
 from tensorve.model.rows import ROW_TOLERANCE, normalised, row_sums, sound_tables
 from tensorve.model.structure import Structured, acyclic_order, children_of, reached
 from tensorve.presentation import Presentable
-from tensorve.text import plural
+from tensorve.text import abridged, plural
 
 States = Mapping[str, int | Iterable[Any]]
 _LARGE_CELLS = 1024
@@ -72,8 +72,8 @@ class Model(Editable, Structured, Presentable):
         named = self._tie([factor.ordered(self.states) for factor in given])
         tables = {name: table for factor in named for name, table in factor.parameters.items()}
         vars(self).update(factors=named, tables=MappingProxyType(tables))
-        decomposed, summed = self._decompose(lambda factor: True)
         decomposes = any(factor.decomposes for factor in named)
+        decomposed, summed = self._decompose(lambda factor: True) if decomposes else (None, frozenset())
         vars(self).update(_decomposed=decomposed, decomposes=decomposes, summed_helpers=summed, chains={})
 
     def _decompose(self, chosen: Callable[[Factor], bool]) -> tuple["Model | None", frozenset[int]]:
@@ -190,10 +190,11 @@ class Model(Editable, Structured, Presentable):
         """Name every factor, and give those of one name the same array, which is validated once."""
         first: dict[str, tuple[Factor, np.ndarray]] = {}
         named: list[Factor] = []
-        plain = (factor.values for factor in factors if not factor.decomposes)
-        sound = sound_tables(plain, conditional=isinstance(self, BayesianNetwork))
-        for position, factor in enumerate(factors):
-            name = self._default_name(position, factor) if factor.name is None else factor.name
+        names = [self._default_name(at, f) if f.name is None else f.name for at, f in enumerate(factors)]
+        pairs = list(zip(names, factors, strict=True))
+        earliest = {name: factor.values for name, factor in reversed(pairs) if not factor.decomposes}
+        sound = sound_tables(earliest.values(), conditional=self.is_bayesian)
+        for position, (name, factor) in enumerate(pairs):
             if factor.decomposes:
                 if self.is_bayesian and not factor.is_conditional:
                     raise FactorError.at(
@@ -213,7 +214,7 @@ class Model(Editable, Structured, Presentable):
                     f"The factor over {explicit.variables} is named {name!r}, which is also the default name of the "
                     f"factor over {default.variables}. Give either another name, or name both to tie their tables.",
                 )
-            if not (_same(factor.values, owner.values) or _same(self._table(position, factor), table)):
+            if not (same_table(factor.values, owner.values) or same_table(self._table(position, factor), table)):
                 shapes = owner.values.shape, factor.values.shape
                 difference = "values" if shapes[0] == shapes[1] else f"shapes, {shapes[0]} and {shapes[1]}"
                 raise FactorError.at(
@@ -222,7 +223,7 @@ class Model(Editable, Structured, Presentable):
                     f"share one table, but they have different {difference}. Give them one table or two names.",
                 )
             finished = factor.name is not None and factor.values is table
-            named.append(factor if finished else Factor(factor.variables, table, name))
+            named.append(factor if finished else unchecked_factor(factor.variables, table, name))
         for position, factor in enumerate(named):
             if factor.decomposes and factor.name in first:
                 raise FactorError.at(
@@ -266,12 +267,11 @@ class Model(Editable, Structured, Presentable):
         return _restore, (type(self), dict(self.states), scopes, dict(self.tables), dict(self.origin))
 
     def __repr__(self) -> str:
-        names = ", ".join(self.variables[:8]) + (", ..." if len(self.variables) > 8 else "")
         entries = sum(table.size for table in self.tables.values())
         distinct = len({factor.name for factor in self.factors})
         tied = f" sharing {plural(distinct, 'table')}" if distinct < len(self.factors) else ""
         return (
-            f"<{type(self).__name__}: {plural(len(self.variables), 'variable')} ({names}), "
+            f"<{type(self).__name__}: {plural(len(self.variables), 'variable')} ({abridged(self.variables)}), "
             f"{plural(len(self.factors), 'factor')}{tied}, {plural(entries, 'value')}>"
         )
 
@@ -428,10 +428,6 @@ def _declare(states: States) -> tuple[dict[str, tuple[str, ...]], dict[str, Mapp
             known[id(declared)] = declared, own, MappingProxyType({label: code for code, label in enumerate(own)})
         _, labels[str(name)], codes[str(name)] = known[id(declared)]
     return labels, codes
-
-
-def _same(first: np.ndarray, second: np.ndarray) -> bool:
-    return first is second or np.array_equal(first, second)
 
 
 def _restore(kind: type[Model], states: States, scopes: list[Any], tables: dict[str, Any], origin: Any = ()) -> Model:

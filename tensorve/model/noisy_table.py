@@ -9,7 +9,7 @@ import numpy as np
 
 from tensorve.errors import ModelError
 from tensorve.model.arrays import freeze
-from tensorve.model.factor import Factor, Slot, States, check_can_be_written_out, read_scope
+from tensorve.model.factor import Factor, Slot, States, check_can_be_written_out, check_name, read_scope
 from tensorve.model.labelled import is_labelled
 from tensorve.model.machines import explore
 from tensorve.model.rows import ROW_TOLERANCE, normalised, row_sums
@@ -45,8 +45,7 @@ class NoisyMax(Factor):
         idle: Sequence[tuple[int, ...]] | None = None,
     ) -> None:
         scope = noisy_scope(variables)
-        if name is not None and not isinstance(name, str):
-            raise ModelError(f"The name of the noisy table over {scope} must be a string or None, not {name!r}.")
+        check_name(name, scope)
         *parents, child = scope
         if off not in ("first", "last"):
             raise ModelError(

@@ -56,9 +56,11 @@ def sound_tables(tables: Iterable[np.ndarray], *, conditional: bool) -> set[int]
     sound: set[int] = set()
     for width, group in by_width.items():
         cells = np.concatenate(list(group.values()), axis=None)
-        faulty = np.flatnonzero(cells < 0)
+        (faulty,) = (cells < 0).nonzero()
         if conditional:
             faulty = np.append(faulty, width * np.flatnonzero(_is_off(row_sums(cells.reshape(-1, width)), width)))
-        owners = np.searchsorted(np.cumsum([table.size for table in group.values()]), faulty, side="right")
-        sound |= group.keys() - np.array(list(group))[owners].tolist()
+        sound.update(group)
+        if len(faulty):
+            owners = np.searchsorted(np.cumsum([table.size for table in group.values()]), faulty, side="right")
+            sound.difference_update(np.array(list(group))[owners].tolist())
     return sound

@@ -13,13 +13,11 @@ from numpy.typing import ArrayLike
 from tensorve.errors import ModelError, suggest
 from tensorve.model.arrays import freeze
 from tensorve.model.copying import add_copies, check_count, copy_name, kind_of, known_names, renamed
-from tensorve.model.dynamic import DynamicNetwork
+from tensorve.model.dynamic import DynamicNetwork, lagged
 from tensorve.model.factor import Factor
 from tensorve.model.labelled import Axis, ordered_table, read_table
 from tensorve.model.labels import state_labels
 from tensorve.model.networks import BayesianNetwork, MarkovNetwork, Model
-
-_PREVIOUS = "[t-1]"
 
 
 def copies(model: Model, name: str) -> list[str]:
@@ -70,7 +68,7 @@ def chain(
     if emission is None and symbols is not None:
         raise ModelError("The symbols label the columns of an emission table, but there is none. Pass emission too.")
     scopes = {
-        "transition": (hidden + _PREVIOUS, hidden),
+        "transition": (lagged(hidden, 1), hidden),
         "initial": (hidden,),
         "emission": (hidden, observed),
         "final": (hidden,),
@@ -91,10 +89,9 @@ def chain(
     emit = [] if emission is None else [Factor((hidden, observed), tables["emission"], "emission")]
     network = BayesianNetwork if kind == "bayesian" else MarkovNetwork
     first = network(labels, [Factor((hidden,), tables["initial"], "initial"), *emit])
-    step = Factor((hidden + _PREVIOUS, hidden), tables["transition"], "transition")
-    model = DynamicNetwork(
-        first, [step, *emit], final=[] if final is None else [Factor(hidden, tables["final"], "final")]
-    )
+    step = Factor(scopes["transition"], tables["transition"], "transition")
+    end = [] if final is None else [Factor(hidden, tables["final"], "final")]
+    model = DynamicNetwork(first, [step, *emit], final=end)
     return model if n is None else model.unroll(n)
 
 

@@ -155,3 +155,16 @@ def test_among_many_small_tables_only_the_rounded_one_is_divided():
     model = tv.BayesianNetwork(dict.fromkeys("ABCD", 2), factors)
     assert [model.tables[f.variables[0]] is f.values for f in factors] == [True, True, False, True]
     assert model.tables["C"].tolist() == [0.5, 0.5]
+
+
+def test_factors_from_one_array_are_tied_by_their_values_at_the_time():
+    table = np.array([[1.0, 0.0], [2.0, 3.0]])
+    first, second = (Factor(pair, table, "arc") for pair in (("A", "B"), ("B", "C")))
+    table[0, 1] = -0.0
+    model = tv.MarkovNetwork(dict.fromkeys("ABC", 2), [first, second, Factor(("A", "C"), table, "arc")])
+    assert all(factor.values is model.tables["arc"] for factor in model.factors)
+    table[0, 0] = 5
+    assert second.values[0, 0] == model.tables["arc"][0, 0] == 1
+    for other in Factor(("A", "B"), table, "arc"), Factor("D", first.values.ravel(), "arc"):
+        with pytest.raises(tv.ModelError, match="both named 'arc'"):
+            tv.MarkovNetwork({"A": 2, "B": 2, "D": 4}, [first, other])
