@@ -23,9 +23,10 @@ from tensorve.inference.culprits import blamed
 from tensorve.inference.lowering import FactorTree, Lowered, Lowering
 from tensorve.inference.pruning import Pruning
 from tensorve.inference.question import Given, Options, Question
-from tensorve.inference.restriction import impossible
+from tensorve.inference.restriction import impossible, uncut_codes
 from tensorve.model import Model
 
+BEST_ASSIGNMENT = Question((), Semiring.MAX, True, runs=1)
 _MOST_COUNTED = 1000
 
 Arguments = ParamSpec("Arguments")
@@ -65,7 +66,7 @@ class _Repeats:
         return question in self.frequent
 
 
-def as_observed(model: Model, evidence: Mapping[int, np.ndarray]) -> Model:
+def _as_observed(model: Model, evidence: Mapping[int, np.ndarray]) -> Model:
     """Without the observed parents of large noisy factors, which a maximum would otherwise have to write out."""
     certain = (v for v, weights in evidence.items() if np.count_nonzero(weights) == 1) if model.summed_helpers else ()
     return model.given({model.variables[v]: int(evidence[v].argmax()) for v in certain})
@@ -88,7 +89,11 @@ class Asked:
         may_hurry: bool = False,
     ) -> None:
         if question.is_about_all and options.automatic:
-            model = as_observed(model, evidence)
+            model = _as_observed(model, evidence)
+        if model.summed_helpers and question == BEST_ASSIGNMENT:
+            # Helpers that must be summed make it a marginal MAP over all other variables.
+            maximised = frozenset(range(len(options.working_model(model).sizes))) - model.summed_helpers
+            question = Question(traced=True, maximised=maximised, runs=1)
         self.model, self.question, self.evidence, self.options = model, question, evidence, options
         is_early = may_hurry and cached(model, "repeats", _Repeats).count(Question(None)) <= thresholds.REPEATS
         self.general = None if is_early else self._general(question)
@@ -132,7 +137,7 @@ class Asked:
         return Question(() if traced else targets, semiring, traced, observed=observed, given=given, reused=reused)
 
     def cut_question(self) -> Question:
-        return self.question._replace(findings=tuple((v, weights.tobytes()) for v, weights in self.evidence.items()))
+        return self.question.with_findings(self.evidence)
 
     def lowering(self) -> Lowering:
         """That whose plan is the question's. `lowered` may be a faster program on the same tree."""
@@ -165,6 +170,9 @@ class Asked:
         """With the targets over all their states."""
         (question, compiled, *_), cells = self.lowered, self.lowered.cells
         result = self._possible(compiled.run(**self._arguments()))
+        if not self.evidence and self.model.is_bayesian and question.semiring is Semiring.LOG:
+            # The total is one, which the contraction gives only to within rounding.
+            result.log_total = 0.0
         if question.targets != self.question.targets and self.general:
             starts = self.general.starts
             cells = np.array([c for (v,) in self.question.targets or () for c in range(starts[v], starts[v + 1])], int)
@@ -173,9 +181,7 @@ class Asked:
     def assign(self, **call: Any) -> tuple[float, np.ndarray]:
         """For one row: the logarithm of the total, and codes (draws, variables)."""
         result = self._possible(self.lowered.compiled.assign(**self._arguments(), **call))
-        codes = result.output
-        for variable, left in self.lowered.states.items():
-            codes[:, variable] = left[codes[:, variable]] if len(left) > 1 else left[0]
+        codes = uncut_codes(result.output, self.lowered.states)
         return result.log_total, codes[:, : len(self.model.variables)]
 
     def _possible(self, result: Result) -> Result:

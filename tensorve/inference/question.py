@@ -1,6 +1,6 @@
 """What is asked of a model, and the options that it is asked with."""
 
-from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from math import prod
 from typing import Any, NamedTuple, TypedDict
@@ -154,3 +154,7 @@ class Question(NamedTuple):
     def is_about_all(self) -> bool:
         """A maximum over a barren variable is not one, so nothing can be pruned from it either."""
         return self.whole or self.semiring is Semiring.MAX
+
+    def with_findings(self, evidence: Mapping[int, np.ndarray]) -> "Question":
+        """The weights are kept as bytes, so that the question can be a key of the cache."""
+        return self._replace(findings=tuple((variable, weights.tobytes()) for variable, weights in evidence.items()))

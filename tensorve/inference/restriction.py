@@ -30,6 +30,13 @@ def cut_table(table: np.ndarray, scope: Sequence[int], states: Mapping[int, np.n
     return table
 
 
+def uncut_codes(codes: np.ndarray, states: Mapping[int, np.ndarray]) -> np.ndarray:
+    """Turns positions among the `states` that are left, (..., variables), into the codes before the cut, in place."""
+    for variable, left in states.items():
+        codes[..., variable] = left[codes[..., variable]] if len(left) > 1 else left[0]
+    return codes
+
+
 def sizes_given(sizes: Sequence[int], evidence: Mapping[int, np.ndarray]) -> list[int]:
     """How many states each variable has left."""
     return [int(np.count_nonzero(evidence[v])) if v in evidence else size for v, size in enumerate(sizes)]

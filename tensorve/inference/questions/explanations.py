@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike
 from contract import Semiring
 from tensorve.cases.evidence import evidence_weights
 from tensorve.errors import OptionError
-from tensorve.inference.asking import Asked, as_observed, naming_culprits
+from tensorve.inference.asking import BEST_ASSIGNMENT, Asked, naming_culprits
 from tensorve.inference.posterior import Target, TargetsLike
-from tensorve.inference.question import Keywords, Options, Question
+from tensorve.inference.question import Keywords, Options
 from tensorve.inference.questions.marginals import ask
 from tensorve.model import Model
 from tensorve.model.networks import check_model
@@ -22,10 +22,12 @@ from tensorve.model.structure import positions_of
 
 @dataclass(frozen=True)
 class Explanation:
-    """Attributes:
-    assignment: Each variable's label, observed ones included.
-    log_probability: Of the assignment together with the evidence; not normalised in a Markov network.
-    upper_bound: No assignment that could take its place has a higher one. It is the same, if this one is `proved`.
+    """An assignment and its probability.
+
+    Attributes:
+        assignment: Each variable's label, observed ones included.
+        log_probability: Of the assignment together with the evidence; not normalised in a Markov network.
+        upper_bound: No assignment that could take its place has a higher one. It is the same, if this one is `proved`.
     """
 
     assignment: dict[str, str]
@@ -69,12 +71,7 @@ def mpe(
     limits, weights = Options(**options), evidence_weights(model, evidence, likelihoods)
     if max_time is not None and not limits.automatic:
         raise OptionError("max_time is for a search that chooses its own orders. Leave out `optimize`, or max_time.")
-    model = as_observed(model, weights) if limits.automatic else model
-    question = Question((), Semiring.MAX, True, runs=1)
-    if model.summed_helpers:
-        maximised = frozenset(range(len(limits.working_model(model).sizes))) - model.summed_helpers
-        question = Question(traced=True, maximised=maximised, runs=1)
-    asked = Asked(model, question, weights, limits)
+    asked = Asked(model, BEST_ASSIGNMENT, weights, limits)
     if limits.automatic and (max_time is not None or not asked.call):
         from tensorve.inference.wide.best import best_assignment
 

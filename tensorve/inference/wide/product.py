@@ -12,7 +12,7 @@ from contract.planning import Tree
 from tensorve.inference.plans import Scope
 from tensorve.inference.pruning import Pruning
 from tensorve.inference.question import Options, Question
-from tensorve.inference.restriction import cut_table
+from tensorve.inference.restriction import cut_table, uncut_codes
 from tensorve.inference.simplifying.rewriting import simplify
 from tensorve.model import Model
 from tensorve.model.factor import MAX_TABLE_CELLS
@@ -59,23 +59,18 @@ class Product:
     def plain_ceilings(self) -> np.ndarray:
         """For each cell, the logarithm of its product with the largest entry of every other table."""
         tops = [logs.max() for logs in self.logs]
-        return np.concatenate([logs.ravel() - top for logs, top in zip(self.logs, tops, strict=True)]) + fsum(
-            [self.log_scale, *tops]
-        )
+        below_top = np.concatenate([logs.ravel() - top for logs, top in zip(self.logs, tops, strict=True)])
+        return below_top + fsum([self.log_scale, *tops])
 
     def simplified(self) -> "Product":
         """The same product, over the same variables."""
-        leaves: Any = simplify(
-            list(zip(self.scopes, self.tables, strict=True)), self.sizes, range(len(self.sizes)), maximum=True, runs=1
-        ).leaves
+        leaves: Any = list(zip(self.scopes, self.tables, strict=True))
+        leaves = simplify(leaves, self.sizes, range(len(self.sizes)), maximum=True, runs=1).leaves
         return Product(leaves, self.sizes, self.log_scale, self.left)
 
     def original(self, states: np.ndarray) -> np.ndarray:
         """An assignment in the codes of the first product."""
-        states = states.copy()
-        for variable, left in self.left.items():
-            states[variable] = left[states[variable]]
-        return states
+        return uncut_codes(states.copy(), self.left)
 
     @cached_property
     def logs(self) -> list[np.ndarray]:
@@ -123,8 +118,7 @@ class Reduced:
     def __init__(
         self, model: Model, evidence: Mapping[int, np.ndarray], options: Options, semiring: Semiring, *, whole: bool
     ) -> None:
-        findings = tuple((variable, weights.tobytes()) for variable, weights in evidence.items())
-        pruning = Pruning(model, Question(None if whole else (), semiring, True, findings=findings), options)
+        pruning = Pruning(model, Question(None if whole else (), semiring, True).with_findings(evidence), options)
         leaves, self.followers, cut = pruning.constants(simplify=semiring is Semiring.LOG)
         self.count, self.states = len(model.variables), cut.states
         self.followers = [(scope, _dense(table)) for scope, table in self.followers]
@@ -141,9 +135,7 @@ class Reduced:
 
     def codes(self, states: np.ndarray) -> np.ndarray:
         """The model's own, for one complete row."""
-        return np.array(
-            [self.states[v][own] if v in self.states else own for v, own in enumerate(states[: self.count])]
-        )
+        return uncut_codes(states.copy(), self.states)[: self.count]
 
 
 def _dense(table: Any) -> np.ndarray:

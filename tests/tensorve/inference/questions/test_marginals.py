@@ -162,3 +162,10 @@ def test_a_posterior_for_people():
     assert batch.iloc[3].tolist() == [0, "A", "3", 1] and len(batch) == 60
     steps = tv.compile(tv.chain(None, np.eye(2)), ["Z", ("Z[t-1]", "Z")], backend="numpy")([[1], [-1]]).to_frame()
     assert steps.iloc[-1].tolist() == [1, ("Z[t-1]", "Z"), ("1", "1"), 1] and len(steps) == 8
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_no_evidence_is_exactly_certain_in_a_bayesian_network(seed):
+    model = tv.example("random", states=3, seed=seed)
+    assert tv.marginals(model).log_evidence == 0
+    assert "log evidence 0\n" in repr(tv.marginals(model, "X19"))
