@@ -1,11 +1,12 @@
 """Chooses between contracting a model whole for its best assignment, and pruning it first."""
 
+from collections.abc import Sequence
 from contextlib import suppress
-from math import inf
+from math import inf, prod
 
 import numpy as np
 
-from contract import Semiring, TooLargeError
+from contract import Semiring, TooLargeError, readable_count
 from contract.planning import is_narrow
 from tensorve import thresholds
 from tensorve.inference.asking import Asked
@@ -25,23 +26,18 @@ def best_assignment(asked: Asked, max_time: float | None) -> tuple[np.ndarray, f
 
     maximised = model if model.summed_helpers else model.decomposed
     scopes, sizes = maximised.scopes, sizes_given(maximised.sizes, asked.evidence)
-    cells = min(
-        thresholds.PRUNED_CELLS,
-        max(thresholds.AT_ONCE_SECONDS, clock.left) * thresholds.EXACT_OPERATIONS_PER_SECOND / 4,
-    )
-    if asked.call or is_narrow(
-        ([v for v in scope if sizes[v] > 1] for scope in scopes), sizes, min(cells, options.operations / 4)
-    ):
+    in_time = max(thresholds.AT_ONCE_SECONDS, clock.left) * thresholds.EXACT_OPERATIONS_PER_SECOND
+    cells = min(thresholds.PRUNED_CELLS, in_time / 4, options.operations / 4)
+    if asked.call or is_narrow(([v for v in scope if sizes[v] > 1] for scope in scopes), sizes, cells):
         return whole()
     try:
         reduced = Reduced(model, asked.evidence, options, Semiring.MAX, whole=False)
     except TooLargeError:
         # Some table is too large to be written out, though its pieces may be contracted.
+        _refuse_many_free_parents(asked, sizes)
         return whole()
-    if max_time is None:
-        clock.limit = min(
-            clock.limit, reduced.product.tree.seconds if reduced.product.tree.operations <= options.operations else inf
-        )
+    if max_time is None and reduced.product.tree.operations <= options.operations:
+        clock.limit = min(clock.limit, reduced.product.tree.seconds)
     (search := Search(reduced.product, options, clock)).run()
     if search.upper_bound == -inf:
         raise impossible()
@@ -57,3 +53,29 @@ def best_assignment(asked: Asked, max_time: float | None) -> tuple[np.ndarray, f
         f"best log probability is from {search.best:.6g} to {search.upper_bound:.6g}. Pass max_time, in seconds, to "
         "get the best assignment found, or to search for longer."
     )
+
+
+def _refuse_many_free_parents(asked: Asked, sizes: Sequence[int]) -> None:
+    """The engine would spend seconds on finding out that zeros cannot shrink a table over the parents of a noisy
+    factor. That is known in advance for those parents whose other tables have no zeros."""
+    model, most = asked.model, asked.options.operations
+
+    def is_free(parent: int, position: int) -> bool:
+        others = (model.factors[other] for other in model.holders[parent] if other != position)
+        return all(not factor.decomposes and factor.values.all() for factor in others)
+
+    tree = None
+    for position, factor in enumerate(model.factors):
+        if not factor.decomposes or factor.helpers_may_be_maximised:
+            continue
+        free = {parent for parent in model.scopes[position][:-1] if sizes[parent] > 1 and is_free(parent, position)}
+        if prod(sizes[parent] for parent in free) <= most:
+            continue
+        # Evidence may part them, as it does if the child is off.
+        tree = tree or asked.lowering().factor_tree.tree
+        if (cells := max(prod(tree.sizes[v] for v in scope if v in free) for scope in tree.scopes)) > most:
+            raise TooLargeError(
+                f"A best assignment must weigh the unobserved parents of {factor.variables[-1]!r} together, in a table "
+                f"of {readable_count(cells)} cells, over max_operations={readable_count(most)}. Observe more of them, "
+                "or call tv.marginal_map for a few. Marginals and samples do not need that table."
+            )

@@ -80,6 +80,16 @@ def test_many_parents_take_linear_time():
     assert tv.mpe(model, {f"P{i}": 1 for i in range(97)}).assignment["Y"] == "1"
 
 
+def test_a_best_assignment_over_many_parents_is_refused_only_where_nothing_parts_them():
+    model, limit = many_parents(30), 1e6
+    with pytest.raises(tv.TooLargeError, match="unobserved parents of 'Y'"):
+        tv.mpe(model, max_operations=limit)
+    assert_close(tv.mpe(model, {"Y": 0}, max_operations=limit).log_probability, 30 * np.log(0.5))
+    # Each parent stays on once an earlier one is, so zeros leave only 31 assignments of them.
+    ordered = model.replace([tv.Factor((f"P{i}", f"P{i + 1}"), [[0.5, 0.5], [0, 1]]) for i in range(29)])
+    assert_close(tv.mpe(ordered, max_operations=limit).log_probability, np.log(0.5 * (1 - 0.9**30)))
+
+
 def test_the_small_tables_are_parameters():
     query = tv.compile(many_parents(100), [], ["Y"])
     gradient = jax.grad(lambda tables: query([0], log_tables=tables).log_evidence)(query.log_tables)
