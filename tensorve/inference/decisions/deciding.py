@@ -11,9 +11,10 @@ from contract import Backend
 from tensorve.cases.evidence import evidence_weights
 from tensorve.errors import EvidenceError, ModelError, suggest
 from tensorve.inference.decisions.choice import Choice, Policy
-from tensorve.inference.decisions.induction import conditional, solve
+from tensorve.inference.decisions.induction import Solution, conditional, solve
 from tensorve.inference.decisions.stages import Stages
 from tensorve.inference.plans import Scope
+from tensorve.inference.posterior import Posterior
 from tensorve.inference.question import Keywords, Options
 from tensorve.inference.questions.marginals import marginals
 from tensorve.model import InfluenceDiagram
@@ -39,20 +40,15 @@ def decide(
     """
     limits = Options(**options)
     findings = _findings(diagram, evidence, likelihoods)
-    stages, backend = _stages(diagram, findings, limits), Backend()
+    stages = _stages(diagram, findings, limits)
     situations = [stage.scope for stage in stages.stages if stage.scope]
-    keys = {scope: tuple(diagram.variables[v] for v in scope) for scope in (*stages.conditionals, *situations)}
-    posterior = marginals(diagram.network, list(keys.values()), evidence, likelihoods, **options)
-    chances = {
-        scope: conditional(backend, posterior.log(keys[scope]), log=True)[..., None] for scope in stages.conditionals
-    }
-    expected, first, utilities = solve(backend, stages, chances, [own.values[..., None] for own in diagram.utilities])
+    (expected, first, utilities), posterior = _solved(stages, situations, evidence, likelihoods, options)
     policies, given = {}, {}
     for variable, weights in findings.items():
         name = diagram.variables[variable]
         given[name] = Labels.of(name, diagram.states[name]), np.flatnonzero(weights).tolist()
     for decision, _, scope in reversed(stages.stages):
-        possible = posterior.log(keys[scope])[..., None] > -np.inf if scope else True
+        possible = posterior.log(_names(diagram, scope))[..., None] > -np.inf if scope else True
         table = np.where(possible, utilities[decision][..., 0], np.nan)
         policies[diagram.variables[decision]] = _policy(diagram, decision, scope, table, given)
     labels = next((policy.options for policy in policies.values()), ())
@@ -75,9 +71,26 @@ def _stages(diagram: InfluenceDiagram, weights: Mapping[int, np.ndarray], option
     return Stages(diagram, [(variable,) for variable in weights], certain, options)
 
 
+def _names(diagram: InfluenceDiagram, scope: Iterable[int]) -> tuple[str, ...]:
+    return tuple(diagram.variables[variable] for variable in scope)
+
+
+def _solved(
+    stages: Stages, also: Iterable[Scope], evidence: Any, likelihoods: Any, options: Keywords
+) -> tuple[Solution, Posterior]:
+    """The posterior is that of the stages' conditionals, and of the scopes `also`."""
+    diagram, backend = stages.diagram, Backend()
+    keys = {scope: _names(diagram, scope) for scope in (*stages.conditionals, *also)}
+    posterior = marginals(diagram.network, list(keys.values()), evidence, likelihoods, **options)
+    chances = {
+        scope: conditional(backend, posterior.log(keys[scope]), log=True)[..., None] for scope in stages.conditionals
+    }
+    return solve(backend, stages, chances, [own.values[..., None] for own in diagram.utilities]), posterior
+
+
 def _policy(diagram: InfluenceDiagram, decision: int, scope: Scope, utilities: np.ndarray, evidence: Any) -> Policy:
     """Without the variables that the graph connects but the numbers ignore."""
-    names = [diagram.variables[variable] for variable in scope]
+    names = list(_names(diagram, scope))
     for axis in reversed(range(len(names))):
         if np.allclose(utilities, first := utilities.take([0], axis), _ROUNDING, 0, equal_nan=True):
             utilities = first.squeeze(axis)
@@ -99,21 +112,21 @@ def value_of_information(
     That is the most that learning them is worth. By default it is the first of the pending decisions.
     """
     limits = Options(**options)
-    pending = [
-        diagram.variables[v] for v in _stages(diagram, _findings(diagram, evidence, likelihoods), limits).pending
-    ]
+    findings = _findings(diagram, evidence, likelihoods)
+    stages = _stages(diagram, findings, limits)
+    pending = _names(diagram, stages.pending)
     if not pending:
         raise ModelError("No decision is left to make, so nothing can be learned in time for one.")
     if (before := pending[0] if before is None else before) not in pending:
         raise ModelError(f"{before!r} is not a decision that is still to be made. {suggest(before, pending)}")
-    names = [diagram.variables[variable] for variable in positions_of(diagram, variables, "name")]
+    names = _names(diagram, positions_of(diagram, variables, "name"))
     later = reached([before], diagram.children.__getitem__)
     for name in filter(later.__contains__, names):
         raise EvidenceError(
             f"{name!r} cannot be known before {before!r}, because it comes after that decision. Ask about one of its "
             "other causes, or about a later decision."
         )
-    informed = diagram.add(decisions={before: names})
-    gain, base = (decide(own, evidence, likelihoods, **options).expected_utility for own in (informed, diagram))
+    informed = _stages(diagram.add(decisions={before: names}), findings, limits)
+    better, base = (_solved(own, (), evidence, likelihoods, options)[0].expected_utility for own in (informed, stages))
     # Knowledge can be ignored, so any loss is rounding.
-    return max(0.0, gain - base)
+    return max(0.0, float(better[0] - base[0]))

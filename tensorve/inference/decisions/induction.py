@@ -11,8 +11,10 @@ from tensorve.inference.decisions.stages import Stages, Term
 from tensorve.inference.plans import Scope
 from tensorve.inference.posterior import Array
 
-_ROWS, _TIED = -1, 64 * 2.0**-52
-"""The label of the last axis; and by what share two options may differ, and still count as equally good."""
+_ROWS = -1
+"""The label of the last axis."""
+_TIED = 64 * 2.0**-52
+"""By what share two options may differ, and still count as equally good."""
 
 
 class Solution(NamedTuple):

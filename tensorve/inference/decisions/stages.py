@@ -100,9 +100,8 @@ class Stages:
                 else:
                     self.needed[parent] = min(self.needed[parent], self.needed[variable])
         for variable in order:
-            self.caused[variable] = max(
-                [turns.get(variable, -1), *map(self.caused.__getitem__, self._causes(variable))]
-            )
+            inherited = [self.caused[cause] for cause in self._causes(variable)]
+            self.caused[variable] = max([turns.get(variable, -1), *inherited])
         self._check([pair for pair in pairwise(self.pending) if follows[pair[0]] != turns[pair[1]]])
 
     def _check(self, unordered: list[tuple[int, int]]) -> None:
