@@ -13,6 +13,8 @@ from tensorve.inference.asking import Asked
 from tensorve.inference.question import Given, Keywords, Options, Question
 from tensorve.inference.questions.marginals import marginals
 from tensorve.model import BayesianNetwork, Model
+from tensorve.model.networks import check_model
+from tensorve.model.structure import position_of
 
 _UNDERFLOW = 2000.0
 _ROUNDING = 64 * np.finfo(float).eps
@@ -30,9 +32,11 @@ class Influence(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Sensitivity:
-    """Attributes:
-    probability: The posterior probability that was asked about.
-    derivatives: Its derivative with respect to each entry, by the table's name and in its shape.
+    """What `sensitivity` found.
+
+    Attributes:
+        probability: The posterior probability that was asked about.
+        derivatives: Its derivative with respect to each entry, by the table's name and in its shape.
     """
 
     model: Model
@@ -92,17 +96,17 @@ def sensitivity(
     In a Bayesian network the rest of the entry's row moves in proportion, so that the row still sums to one; if the
     rest is all zero, in equal shares. A tied table moves everywhere at once.
     """
-    posterior = marginals(model, [target], evidence, likelihoods, **options)
-    variable, code, limits = model.index[target], model.labels_of(target).code(state), Options(**options)
+    check_model(model)
+    variable, code = position_of(model, target, "target"), model.labels_of(target).code(state)
+    posterior, limits = marginals(model, [target], evidence, likelihoods, **options), Options(**options)
     work, weights = limits.working_model(model), evidence_weights(model, evidence, likelihoods)
     derivatives = {name: np.zeros(table.shape) for name, table in model.tables.items()}
     allowed = weights.get(variable, np.ones(model.sizes[variable])) > 0
     if allowed[code] and allowed.sum() > 1:
         families = [at for at in _connected_factors(work, variable, weights) if work.factors[at].name in derivatives]
         question = Question(((variable,),), given=(Given.side_by_side((target,)),), families=frozenset(families))
-        for position, cells, partial in _partials(
-            Asked(model, question, weights, limits), work, code, posterior.log_evidence
-        ):
+        asked = Asked(model, question, weights, limits)
+        for position, cells, partial in _partials(asked, work, code, posterior.log_evidence):
             derivatives[str(work.factors[position].name)][cells] += partial
     if isinstance(model, BayesianNetwork):
         with np.errstate(invalid="ignore"):
@@ -163,10 +167,8 @@ def _covaried(table: np.ndarray, partial: np.ndarray) -> np.ndarray:
     def others(values: np.ndarray) -> np.ndarray:
         """The sum of the rest of the row, without the cancellation of a total less one entry."""
         before, after = np.zeros_like(values), np.zeros_like(values)
-        before[..., 1:], after[..., :-1] = (
-            values[..., :-1].cumsum(axis=-1),
-            values[..., :0:-1].cumsum(axis=-1)[..., ::-1],
-        )
+        before[..., 1:] = values[..., :-1].cumsum(axis=-1)
+        after[..., :-1] = values[..., :0:-1].cumsum(axis=-1)[..., ::-1]
         return before + after
 
     if table.shape[-1] == 1:

@@ -82,3 +82,8 @@ def test_a_rare_entry_that_the_evidence_nearly_forces():
     model = tv.BayesianNetwork(dict.fromkeys("CET", 2), [*factors, tv.Factor(("C", "T"), [[0.3, 0.7], [0.8, 0.2]])])
     exact = 0.5 * miss / (rare + miss * (1 - rare)) ** 2
     assert_close(tv.sensitivity(model, "T", "0", {"E": "1"}).derivatives["C"], [-exact, exact])
+
+
+def test_a_joint_target_is_refused_by_name():
+    with pytest.raises(tv.ModelError, match="is not a variable"):
+        tv.sensitivity(tv.example("asia"), ("lung", "tub"), "yes")
