@@ -13,8 +13,8 @@ from contract import Expression, readable_count
 from tensorve import graph
 from tensorve.errors import EvidenceError, ModelError, suggest
 from tensorve.model import Factor, Model
-from tensorve.model.factor import scope_sizes
-from tensorve.model.networks import factor_tuple
+from tensorve.model.factor import factor_tuple, scope_sizes
+from tensorve.model.labels import SETS
 from tensorve.text import aligned, plain, plural
 
 _REDUCTIONS = {"sum": Factor.sum_out, "max": Factor.max_out}
@@ -214,7 +214,7 @@ def _restricted(
         if name not in sizes:
             raise EvidenceError(f"The evidence names {name!r}, which is in no potential. {suggest(name, sizes)}")
         # As a set, the finding leaves a target its axis.
-        one = finding is not None and not isinstance(finding, set | frozenset | list | tuple)
+        one = finding is not None and not isinstance(finding, SETS)
         findings[name] = [finding] if one and name in targets else finding
     return [f if findings.keys().isdisjoint(f.variables) else f.restrict(findings, model) for f in factors]
 

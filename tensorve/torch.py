@@ -142,11 +142,8 @@ def _fixed(leaf: Any) -> Any:
 def _flattened(value: Any, leaves: list[Any]) -> tuple[Any, ...]:
     """Appends to `leaves` the tensors and other plain values, and returns how they were put together."""
     if isinstance(value, Stacked | PerStep):
-        return (
-            type(value).__name__,
-            value.names if isinstance(value, Stacked) else (),
-            (_flattened(value.array, leaves),),
-        )
+        names = value.names if isinstance(value, Stacked) else ()
+        return type(value).__name__, names, (_flattened(value.array, leaves),)
     if isinstance(value, Mapping | torch.nn.ParameterDict):
         return "dict", tuple(value.keys()), tuple([_flattened(own, leaves) for own in value.values()])
     if isinstance(value, tuple) or (isinstance(value, list) and not all(isinstance(own, int | float) for own in value)):

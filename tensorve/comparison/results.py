@@ -122,15 +122,8 @@ class Comparison:
             if any(row.plan for row in self.rows):
                 raise PathError("No plan was run, so none is the fastest. Measure them, or rank by operations.")
             raise PathError("No method gave a plan. Add one that always does, such as 'min-fill'.")
-        return min(
-            rows,
-            key=lambda row: (
-                row.status not in ("ok", "not run"),
-                getattr(row, figure),
-                row.operations,
-                row.peak_memory,
-            ),
-        )
+        sound = [row for row in rows if row.status in ("ok", "not run")]
+        return min(sound or rows, key=lambda row: (getattr(row, figure), row.operations, row.peak_memory))
 
     def to_dicts(self) -> list[dict[str, Any]]:
         """One dict of `FIELDS` per row, as `pandas.DataFrame` takes them. Times are seconds and memory is bytes."""

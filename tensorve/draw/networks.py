@@ -118,9 +118,9 @@ def _diamond_size(lines: list[str]) -> tuple[float, float]:
 def _weight_of_evidence(model: Model, log_evidence: float) -> str:
     if not isinstance(model, BayesianNetwork):
         return f"log Z(evidence) = {log_evidence:.6g}"
-    return (
-        f"P(evidence) = {exp(log_evidence):.4g}" if abs(log_evidence) < 700 else f"log P(evidence) = {log_evidence:.6g}"
-    )
+    if abs(log_evidence) < 700:
+        return f"P(evidence) = {exp(log_evidence):.4g}"
+    return f"log P(evidence) = {log_evidence:.6g}"
 
 
 def _rows(labels: Sequence[str], probabilities: np.ndarray) -> Rows:
@@ -148,11 +148,8 @@ def _card(canvas: Canvas, box: Box, name: str, rows: Rows, observed: bool, is_de
         canvas.text(box.x, box.y, name)
         return
     canvas.text(box.x, box.top + _HEAD / 2 + 0.5, name, bold=True)
-    canvas.box(
-        Box(box.x, box.y + _HEAD / 2 - 0.5, box.width - 2, box.height - _HEAD - 1),
-        ink.WHITE,
-        radius=0 if is_decision else 3,
-    )
+    body = Box(box.x, box.y + _HEAD / 2 - 0.5, box.width - 2, box.height - _HEAD - 1)
+    canvas.box(body, ink.WHITE, radius=0 if is_decision else 3)
     start = box.left + _PAD + max(text_width(state, SMALL) for state, _ in rows) + 4
     length = box.right - _PAD - _NUMBER - start
     for row, (state, p) in enumerate(rows):
@@ -168,10 +165,6 @@ def _percentage(p: float) -> str:
     """A small probability is given as itself, with an exponent."""
     if p == 0 or p > 1 - 1e-12:
         return f"{p:.0%}"
-    return (
-        np.format_float_scientific(p, int(p > 1e-9), trim="-", exp_digits=1)
-        if p < 0.001
-        else ">99%"
-        if p >= 0.9995
-        else f"{p:.1%}"
-    )
+    if p < 0.001:
+        return np.format_float_scientific(p, int(p > 1e-9), trim="-", exp_digits=1)
+    return ">99%" if p >= 0.9995 else f"{p:.1%}"

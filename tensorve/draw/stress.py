@@ -145,10 +145,9 @@ def _route(centres: np.ndarray, extents: np.ndarray, a: int, b: int) -> tuple[np
     near[[a, b]] = False
     for shapes in _SHAPES[:1], _SHAPES[:9], _SHAPES:
         z = (start + shapes * (end - start))[..., None]
-        inside = (np.abs(z.real - centres[near, 0]) < reach[near, 0]) & (
-            np.abs(z.imag - centres[near, 1]) < reach[near, 1]
-        )
-        met = inside.any(axis=1).sum(axis=1)
+        within_x = np.abs(z.real - centres[near, 0]) < reach[near, 0]
+        within_y = np.abs(z.imag - centres[near, 1]) < reach[near, 1]
+        met = (within_x & within_y).any(axis=1).sum(axis=1)
         if not met.min():
             break
     curve = z[met.argmin(), :, 0]

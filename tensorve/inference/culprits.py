@@ -9,6 +9,9 @@ from tensorve.errors import TooLargeError
 from tensorve.model import Model
 
 _NAMED = 20
+_NOTHING_IS_POSSIBLE = (
+    "Every assignment of this model has weight zero, so all is impossible. Check the zeros in its tables."
+)
 
 
 def blamed(
@@ -40,10 +43,7 @@ def blamed(
         return second if second and contradict(kept + second) else needed(kept + second, first) + second
 
     if not allowed or (not model.is_bayesian and contradict([])):
-        return (
-            {},
-            "Every assignment of this model has weight zero, so all is impossible. Check the zeros in its tables.",
-        )
+        return {}, _NOTHING_IS_POSSIBLE
     findings: dict[str, Any] = {}
     for variable in needed([], list(allowed)):
         labels = [model.states[model.variables[variable]][code] for code in np.flatnonzero(allowed[variable])]

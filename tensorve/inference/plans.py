@@ -120,23 +120,19 @@ class Plan:
             return ", ".join(map(str, items[:_SHOWN])) + more
 
         live = "" if self.live_operations is None else f", of which {readable_count(self.live_operations)} are live"
-        rows = {
-            "order": some(self.order),
-            # Where factors are left out, the path over all of them would take a search.
-            **(
-                {}
-                if self.helpers or self.simplified or len(self.factors) < len(self.scopes)
-                else {"path": some(self.path)}
-            ),
+        rows: dict[str, Any] = {"order": some(self.order)}
+        # Where factors are left out, the path over all of them would take a search.
+        if not (self.helpers or self.simplified or len(self.factors) < len(self.scopes)):
+            rows["path"] = some(self.path)
+        rows |= {
             "width": self.width,
             "operations": readable_count(self.operations) + live,
             "largest table": f"{readable_count(self.largest)} cells",
             "peak memory": f"{readable_bytes(self.peak_memory)} for one row",
         }
         if self.slices > 1:
-            rows["slices"] = (
-                f"{readable_count(self.slices)}, over {some(self.sliced) or 'the helpers of decomposed factors'}"
-            )
+            sliced = some(self.sliced) or "the helpers of decomposed factors"
+            rows["slices"] = f"{readable_count(self.slices)}, over {sliced}"
         own = len(self.scopes) - self.helpers
         title = f"Plan for {sum(position < own for position in self.factors):,} of {own:,} factors"
         title += f", simplified to {len(self.tree.inputs):,}" * self.simplified

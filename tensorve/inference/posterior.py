@@ -177,9 +177,8 @@ class Posterior(Mapping[Target, Array], Presentable):
         cells: Any = slice(start, start + size * len(found))
         if found != list(range(found[0], found[0] + len(found))):
             cells = (np.array([layout.starts[i] for i in found])[:, None] + np.arange(size)).ravel()
-        return self._take(
-            self._result.log_shares if log else self._result.shares, found[0], cells, (len(found), *shape)
-        )
+        table = self._result.log_shares if log else self._result.shares
+        return self._take(table, found[0], cells, (len(found), *shape))
 
     def flat(self) -> Array:
         """All posteriors side by side in target order, each in C order: (..., cells). This copies nothing."""
@@ -207,11 +206,8 @@ class Posterior(Mapping[Target, Array], Presentable):
             cells = table.reshape(prod(batch), 1 if start is None else table.shape[len(batch)], len(labels))
             row, step, code = np.indices(cells.shape).reshape(3, -1)
             columns: dict[str, Any] = {"row": row} if batch else {}
-            columns |= (
-                {}
-                if layout.steps is None
-                else {"step": pandas.array([None] * len(step) if start is None else step + start, "Int64")}
-            )
+            if layout.steps is not None:
+                columns["step"] = pandas.array([None] * len(step) if start is None else step + start, "Int64")
             columns |= {"variable": [key] * len(code), "state": [labels[i] for i in code], "probability": cells.ravel()}
             parts.append(pandas.DataFrame(columns))
         return pandas.concat(parts, ignore_index=True) if parts else pandas.DataFrame(columns=_COLUMNS)

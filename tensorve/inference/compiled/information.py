@@ -81,11 +81,8 @@ def kl(runner: Runner, p: Mapping[str, Any], q: Mapping[str, Any]) -> Array:
 def _same_steps(runner: Runner, p: Mapping[str, Any], q: Mapping[str, Any]) -> list[Inputs]:
     """Either may give the steps and the lengths for both."""
     lengths = [own["lengths"] for own in (p, q) if own.get("lengths") is not None]
-    if (
-        len(lengths) == 2
-        and all(map(is_readable, lengths))
-        and not np.array_equal(np.asarray(lengths[0]), np.asarray(lengths[1]))
-    ):
+    are_comparable = len(lengths) == 2 and all(map(is_readable, lengths))
+    if are_comparable and not np.array_equal(np.asarray(lengths[0]), np.asarray(lengths[1])):
         raise EvidenceError("The two sides of kl have different lengths. Give the lengths once, in either.")
     return runner.read_together(*({**own, "lengths": lengths[0] if lengths else None} for own in (p, q)))
 

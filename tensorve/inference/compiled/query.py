@@ -97,10 +97,8 @@ class Query:
                 of a Bayesian network are normalised over the child. -inf is a structural zero.
             lengths: For a `SequenceQuery`.
         """
-        runner = self.runner
-        return Posterior(
-            runner.targets, runner.shares(MARGINALS, runner.read(codes, log_likelihoods, log_tables, lengths))
-        )
+        inputs = self.runner.read(codes, log_likelihoods, log_tables, lengths)
+        return Posterior(self.runner.targets, self.runner.shares(MARGINALS, inputs))
 
     def log_probability(self, codes: Array, *arguments: Any, **keywords: Any) -> Array:
         """log P(codes | the likelihoods), normalised: (...). A code of -1 is summed out.

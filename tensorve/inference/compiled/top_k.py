@@ -57,8 +57,7 @@ def top_k(runner: Runner, k: int, inputs: Inputs) -> Explanations:
     possible, scores = (parts.value > -np.inf).reshape(*search.batch, count), lowered.compiled.weigh(states, **call)
     scores = xp.where(possible, scores.log_total, xp.where(xp.isnan(total), np.nan, -np.inf)[..., None])
     order = xp.argsort(-backend.constant(scores), axis=-1, stable=True)[..., :k]
-    codes = xp.take_along_axis(
-        states, order.reshape(*order.shape, *[1] * (states.ndim - order.ndim)), axis=order.ndim - 1
-    )
+    picks = order.reshape(*order.shape, *[1] * (states.ndim - order.ndim))
+    codes = xp.take_along_axis(states, picks, axis=order.ndim - 1)
     found = runner.codes_of(codes), *(xp.take_along_axis(own, order, axis=-1) for own in (scores, possible))
     return Explanations(*map(backend.deliver, found))

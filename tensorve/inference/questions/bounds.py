@@ -33,12 +33,15 @@ _PASSES = 7
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Bounds:
-    """Attributes:
-    lower, upper: log P(e), or log Z(e), is certain to lie between these. `lower` is -inf if nothing possible was found.
-    estimate: The best guess at it, which lies between them too.
-    exact: Whether all three, and the marginals, are the exact answer.
-    marginals: An estimate of each variable's posterior, which has no guarantee.
-    method: Where the estimates come from: "exact", "importance sampling" or "belief propagation".
+    """What `bounds` found.
+
+    Attributes:
+        lower, upper: log P(e), or log Z(e), is certain to lie between these. `lower` is -inf if nothing possible was
+            found.
+        estimate: The best guess at it, which lies between them too.
+        exact: Whether all three, and the marginals, are the exact answer.
+        marginals: An estimate of each variable's posterior, which has no guarantee.
+        method: Where the estimates come from: "exact", "importance sampling" or "belief propagation".
     """
 
     lower: float
@@ -154,9 +157,8 @@ class _Job:
         room = self.options.memory // thresholds.BYTES_PER_RELAXED_CELL
         most = max(_FIRST_CELLS, seconds / thresholds.SECONDS_PER_SUMMED_CELL / _PASSES)
         whole = mini_buckets(product.scopes, product.sizes, order, self.cells, self.labels)
-        if len(whole) == len({bucket.scope[0] for bucket in whole}) and product.cells(whole) <= min(
-            most * _PASSES / 2, room
-        ):
+        is_unsplit = len(whole) == len({bucket.scope[0] for bucket in whole})
+        if is_unsplit and product.cells(whole) <= min(most * _PASSES / 2, room):
             return whole
         return product.buckets(order, min(most, room), self.cells, labels=self.labels, **ties)
 

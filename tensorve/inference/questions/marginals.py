@@ -63,7 +63,7 @@ def ask(
     check_model(model)
     layout, weights = Targets.of(model, targets), evidence_weights(model, evidence, likelihoods)
     question = Question(None if targets is None else layout.scopes, **kind)
-    # With no target there is no adjoint pass.
-    return layout, Asked(
-        model, question if layout.scopes else question._replace(runs=1), weights, options, may_hurry=may_hurry
-    )
+    if not layout.scopes:
+        # With no target there is no adjoint pass.
+        question = question._replace(runs=1)
+    return layout, Asked(model, question, weights, options, may_hurry=may_hurry)

@@ -61,14 +61,11 @@ def filtered(runner: SequenceRunner, arguments: tuple[Any, ...], state: Any, ste
     result = runner.call(kind, inputs)
     backend, xp = result.backend, result.backend.xp
     carry = xp.where(result.nonzero[..., None], result.mapped(lambda own: own[..., :cells]).log_shares, -np.inf)
-    taken = xp.full(result.nonzero.shape, 0, np.int32) + (
-        inputs.steps if inputs.lengths is None else backend.array(inputs.lengths)
-    )
+    lengths = inputs.steps if inputs.lengths is None else backend.array(inputs.lengths)
+    taken = xp.full(result.nonzero.shape, 0, np.int32) + lengths
     if state is not None:
-        result, taken = (
-            result.times(state.log_evidence[..., 0], state.log_evidence[..., 1]),
-            taken + backend.array(state.steps),
-        )
+        result = result.times(state.log_evidence[..., 0], state.log_evidence[..., 1])
+        taken = taken + backend.array(state.steps)
     shape = inputs.steps, runner.targets.cells
     by_step = result.mapped(lambda own: own[..., cells:].reshape(*own.shape[:-1], *shape))
     found = Filtered(runner.filtered[state is not None], by_step)

@@ -18,6 +18,7 @@ from tensorve.inference.plans import Plan, Scope
 from tensorve.inference.question import Options, Question
 from tensorve.model import DynamicNetwork, Model
 from tensorve.model.dynamic import lagged
+from tensorve.model.structure import reached
 
 Leaf = tuple[Scope, Source]
 
@@ -35,10 +36,8 @@ class SequenceLowering:
             depths.update({variable: max(lag, depths.get(variable, 0))} if lag else {})
         earlier = [(variable, lag) for variable in model.variables for lag in range(1, 1 + depths.get(variable, 0))]
         self.names = [*model.variables, *(lagged(*pair) for pair in earlier)]
-        self.labels, self.sizes = (
-            {name: i for i, name in enumerate(self.names)},
-            [len(axes[name]) for name in self.names],
-        )
+        self.labels = {name: i for i, name in enumerate(self.names)}
+        self.sizes = [len(axes[name]) for name in self.names]
         self.entering = self._scope([*model.shared, *(lagged(*pair) for pair in earlier)])
         self.leaving = self._scope([*model.shared, *(lagged(variable, lag - 1) for variable, lag in earlier)])
         self.cells = prod(self.sizes[label] for label in self.entering)
@@ -47,10 +46,8 @@ class SequenceLowering:
                 f"Each step of this sequence hands the next a table over {len(self.entering)} variables, with "
                 f"{readable_count(self.cells)} cells, which does not fit in memory. Unroll it, if it is short."
             )
-        kinds = [
-            model.slices[min(t, model.lag)]
-            for t in range(1 + max(model.lag, model.reach(n for s in scored for n in s)))
-        ]
+        furthest = max(model.lag, model.reach(name for scope in scored for name in scope))
+        kinds = [model.slices[min(t, model.lag)] for t in range(1 + furthest)]
         self.slices = [options.working_model(own, question.is_about_all) for own in (*kinds, model.end)]
         asked = {*model.shared, *depths, *(model.variables[v] for v in question.observed)}
         self.needed = self._needed(asked.union(*self.targets, *scored))
@@ -68,11 +65,7 @@ class SequenceLowering:
         parents: dict[str, set[str]] = {}
         for factor in (factor for work in self.slices for factor in work.factors):
             parents.setdefault(factor.variables[-1], set()).update(factor.variables[:-1])
-        pending = list(asked)
-        while pending:
-            pending += (new := parents.get(pending.pop(), set()) - asked)
-            asked |= new
-        return asked
+        return reached(asked, lambda name: parents.get(name, ()))
 
     def _factors(self, work: Model) -> list[tuple[Scope, Any]]:
         """The scope and the factor of each. Helpers get labels of their own."""

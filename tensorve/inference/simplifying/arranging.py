@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from contract.planning import sweep
 from tensorve import thresholds
-from tensorve.inference.simplifying.probing import Scope
+from tensorve.inference.plans import Scope
 from tensorve.model import Model
 
 

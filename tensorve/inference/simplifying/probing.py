@@ -13,8 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorve import thresholds
-
-Scope = tuple[int, ...]
+from tensorve.inference.plans import Scope
 
 
 class Implied(NamedTuple):

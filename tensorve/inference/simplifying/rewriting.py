@@ -16,7 +16,8 @@ import numpy as np
 from contract import Relation
 from contract.planning import is_narrow
 from tensorve import thresholds
-from tensorve.inference.simplifying.probing import Scope, probe
+from tensorve.inference.plans import Scope
+from tensorve.inference.simplifying.probing import probe
 
 Table = np.ndarray | Relation
 Leaf = tuple[Scope, Table]

@@ -35,10 +35,11 @@ class Tightening:
             start = clock.spent
             self.relaxation.backward(_WEIGHT_STEP * self._step)
             bounds.append(self.relaxation.forward(self._step))
-            self._step, each = (
-                self._step * (0.6 if bounds[-1] > bounds[-2] else 1.05 if self._step < 0.6 else 1),
-                clock.spent - start,
-            )
+            each = clock.spent - start
+            if bounds[-1] > bounds[-2]:
+                self._step *= 0.6
+            elif self._step < 0.6:
+                self._step *= 1.05
             if len(bounds) > 3 and abs(bounds[-4] - bounds[-1]) < _SETTLED:
                 return
 
@@ -78,11 +79,8 @@ class Samples:
             start, (states, logs) = clock.spent, relaxation.assign(draws, self.random)
             self.count += draws
             if logs.max() > self.shift:
-                fall, self.shift, self.heaviest = (
-                    np.exp(self.shift - logs.max()),
-                    logs.max(),
-                    states[logs.argmax()].copy(),
-                )
+                fall = np.exp(self.shift - logs.max())
+                self.shift, self.heaviest = logs.max(), states[logs.argmax()].copy()
                 self.sums, self.total, self.squares = fall * self.sums, fall * self.total, fall**2 * self.squares
             if (kept := logs > self.shift - 30).any():
                 states, weights = states[kept], np.exp(logs[kept] - self.shift)

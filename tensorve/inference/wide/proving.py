@@ -30,8 +30,10 @@ class _Part(NamedTuple):
 
 
 class Search:
-    """Attributes:
-    states, best: The best assignment so far, or None, and the logarithm of its weight.
+    """Works through parts of the space, each of which may hold a better assignment than the best so far.
+
+    Attributes:
+        states, best: The best assignment so far, or None, and the logarithm of its weight.
     """
 
     def __init__(self, product: Product, options: Options, clock: Clock) -> None:
@@ -106,9 +108,8 @@ class Search:
     def _narrowed(self, part: _Part) -> list[_Part]:
         """What is left of it after one round."""
         ceiling, product, cells = part
-        cells = max(
-            1, min(cells, self.most_cells, self.clock.left / (_STALL_PASSES * thresholds.SECONDS_PER_RELAXED_CELL))
-        )
+        in_time = self.clock.left / (_STALL_PASSES * thresholds.SECONDS_PER_RELAXED_CELL)
+        cells = max(1, min(cells, self.most_cells, in_time))
         operations = thresholds.OPERATIONS_PER_RELAXED_CELL * max(cells, _FIRST_CELLS)
         operations = min(operations, max(thresholds.AT_ONCE_SECONDS, self.clock.left) * _OPERATIONS_PER_SECOND)
         if self._contract(product, operations):
@@ -144,12 +145,9 @@ class Search:
             return [_Part(ceiling, smaller, cells)]
         variable = max(ceilings, key=lambda v: (relaxation.splits[v], np.sort(ceilings[v])[-2]))
         halves = np.array_split(np.argsort(ceilings[variable]), 2)
-        return [
-            _Part(
-                min(ceiling, ceilings[variable][own].max()), smaller.held_to({variable: np.sort(own)}), cells / _GROWTH
-            )
-            for own in halves
-        ]
+        tops = [min(ceiling, ceilings[variable][half].max()) for half in halves]
+        products = [smaller.held_to({variable: np.sort(half)}) for half in halves]
+        return [_Part(top, own, cells / _GROWTH) for top, own in zip(tops, products, strict=True)]
 
     def _tighten(self, product: Product, relaxation: Relaxation) -> float:
         """Returns the bound of its last pass. Each time that a pass raises the bound, the shifts get smaller."""
