@@ -116,7 +116,7 @@ def _automatic(
     if len(inputs) <= 2 or first.operations > most * thresholds.HOPELESS**2:
         return first
 
-    rivals, stake = [first], runs * first.seconds * (first.avoidable_seconds > 0)
+    rivals, stake = [first], runs * first.seconds if first.avoidable_seconds else 0.0
     heuristic_seconds = thresholds.SECONDS_PER_AXIS * sum(map(len, inputs))
     worthwhile = min(max(stake, thresholds.FREE_SECONDS), thresholds.MOST_RIVAL_SECONDS) - heuristic_seconds
     if worthwhile >= 0 and greedy_seconds(inputs) <= worthwhile:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import bisect
-import itertools
 import math
 import operator
 from collections import Counter
@@ -15,6 +14,7 @@ from typing import Any, NamedTuple
 
 from contract import thresholds
 from contract.errors import PathError
+from contract.limits import collector_paused
 from contract.planning.elimination import Forest, Merge, Scope
 
 # Counts are exact integers of any size, and a float ends at 2 ** 1024.
@@ -112,6 +112,7 @@ class Tree:
         )
 
     @classmethod
+    @collector_paused()
     def from_heuristic(cls, inputs: Sequence[Scope], output: Scope, sizes: Sequence[int], heuristic: str) -> Tree:
         return cls(tuple(inputs), output, tuple(sizes), Forest(inputs, output, sizes).finish(heuristic, MAX_BITS))
 
@@ -394,7 +395,11 @@ def _are_pairs_in_order(merges: Sequence[Merge], leaves: int) -> bool:
     """Whether each takes two earlier nodes that no other takes. This is far quicker than to find one that does not."""
     nodes = set(chain.from_iterable(merges))
     are_pairs = set(map(len, merges)) <= {2} and len(nodes) == 2 * len(merges)
-    return are_pairs and min(nodes, default=0) >= 0 and all(map(operator.lt, map(max, merges), itertools.count(leaves)))
+    return (
+        are_pairs
+        and min(nodes, default=0) >= 0
+        and all(map(operator.lt, map(max, merges), range(leaves, leaves + len(merges))))
+    )
 
 
 def _read_step(number: int, step: Any, operands: int) -> list[int]:
