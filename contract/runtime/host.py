@@ -97,10 +97,8 @@ class Host:
             room = footprint.spare(self.engine.memory_limit) - shared_tape - tape
             row += footprint.step + footprint.ports + self.steps * footprint.turn
             if max(row, shared + footprint.shared) <= room:
-                chunk = max(1, min(room, 16 * thresholds.CHUNK_BYTES) // row)
-                return Split(
-                    NumpyMachine, chunk, max(1, min(self.engine.threads, rows // chunk, room // (chunk * row)))
-                )
+                # NumPy's calls are short, so more threads would wait for each other at the interpreter's lock.
+                return Split(NumpyMachine, max(1, min(room, 16 * thresholds.CHUNK_BYTES) // row), 1)
         lanes, tiles, threads = tiling(self.engine, self.form, rows, self.draws, self.steps)
         tiles += tiles % 2 * (self.ladder[0].single and lanes > 1)
         return Split(partial(_kernels, self.engine, lanes), lanes * tiles, threads)
