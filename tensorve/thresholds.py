@@ -87,3 +87,7 @@ MOST_TIMED_CELLS = 1 << 22
 # The path of a plan over a question's whole expression.
 BETTER_PATH = 1.25
 """A new path must save this factor to replace the plan's own."""
+
+# Printing and drawing.
+LARGEST_SHOWN_EXPONENT = 700
+"""P(evidence) is shown while its logarithm is within this of zero. Likelihoods can leave float64 at either end."""

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from contract import whole_number
+from tensorve import thresholds
 from tensorve.cases.evidence import evidence_weights
 from tensorve.draw import canvas as ink
 from tensorve.draw.canvas import SIZE, SMALL, Box, Canvas, check_limit, label, text_width
@@ -118,7 +119,7 @@ def _diamond_size(lines: list[str]) -> tuple[float, float]:
 def _weight_of_evidence(model: Model, log_evidence: float) -> str:
     if not isinstance(model, BayesianNetwork):
         return f"log Z(evidence) = {log_evidence:.6g}"
-    if abs(log_evidence) < 700:
+    if abs(log_evidence) < thresholds.LARGEST_SHOWN_EXPONENT:
         return f"P(evidence) = {exp(log_evidence):.4g}"
     return f"log P(evidence) = {log_evidence:.6g}"
 

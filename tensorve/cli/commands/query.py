@@ -3,14 +3,11 @@ from typing import Any
 
 import click
 
-from tensorve import inference
+from tensorve import inference, thresholds
 from tensorve.cli import options
 from tensorve.cli.display import bar, bounds_text, json_logarithm, print_json, print_table, probability
 from tensorve.model import Model
 from tensorve.model.structure import positions_of
-
-_LARGEST_EXPONENT = 700
-"""Within the range of float64, which likelihoods can leave at either end."""
 
 
 @click.command()
@@ -39,7 +36,8 @@ def command(
     if not model.is_bayesian:
         print(f"\nlog Z = {log_evidence:z.6f}")
     elif any(findings.values()):
-        plain = f", P(evidence) = {exp(log_evidence):.6g}" if abs(log_evidence) < _LARGEST_EXPONENT else ""
+        is_in_range = abs(log_evidence) < thresholds.LARGEST_SHOWN_EXPONENT
+        plain = f", P(evidence) = {exp(log_evidence):.6g}" if is_in_range else ""
         print(f"\nlog P(evidence) = {log_evidence:z.6f}{plain}")
 
 
