@@ -1,6 +1,7 @@
 """What every machine takes and gives."""
 
-from typing import Any, NamedTuple, Protocol
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -45,7 +46,8 @@ class Arrival(NamedTuple):
     known: Array
 
 
-class Machine(Protocol):
+class Machine(ABC):
+    @abstractmethod
     def run(
         self, arithmetic: Arithmetic, stage: Stage, codes: Array, inputs: Number, shared: Outcome, noise: Array = None
     ) -> Outcome:
@@ -54,7 +56,12 @@ class Machine(Protocol):
         A label that the trace does not choose has the whole part of its noise as its state.
         """
 
+    @abstractmethod
     def walk(self, arithmetic: Arithmetic, loop: Loop, trip: Trip, shared: Outcome) -> Arrival: ...
+
+    def from_mild(self, arithmetic: Arithmetic, logs: Array) -> Number:
+        """The numbers with these logarithms, which are near zero or so low that they give zero."""
+        return arithmetic.from_log(logs)
 
 
 def aligned_empty(size: int, dtype: Any) -> np.ndarray:

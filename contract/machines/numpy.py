@@ -8,7 +8,7 @@ import numpy as np
 
 from contract import thresholds
 from contract.algebra.arithmetic import Arithmetic, Number
-from contract.machines.base import Arrival, Outcome, Trip
+from contract.machines.base import Arrival, Machine, Outcome, Trip
 from contract.machines.choice import Choice, Tables, choose
 from contract.machines.dense import table_sizes, whole_instruction
 from contract.program.circuit import NONE, Dense
@@ -187,7 +187,7 @@ def run_whole(arithmetic: Arithmetic, instruction: Instruction, buffer: Number, 
     return result
 
 
-class NumpyMachine:
+class NumpyMachine(Machine):
     def run(
         self,
         arithmetic: Arithmetic,

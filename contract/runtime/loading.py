@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from contract import thresholds
 from contract.algebra.arithmetic import Arithmetic, Array, FirstAxis, Number
 from contract.algebra.semirings import DEEPEST
 from contract.machines.base import Machine
@@ -75,9 +74,9 @@ def load_operands(
     if values.dtype != arithmetic.dtype and (runs := network.normalised_runs[port]):
         values = _renormalised(xp, values.astype(arithmetic.dtype), runs)
     if not arithmetic.compiles or (xp is np and _is_mild(values, network.mild, -np.inf)):
-        return _from_mild(arithmetic, machine, values), Centring()
+        return machine.from_mild(arithmetic, values), Centring()
     if xp is np and checks and network.parts and _is_mild(values, network.mild, _FLUSHED):
-        return _from_mild(arithmetic, machine, values), Centring(lost=np.ones(1, bool))
+        return machine.from_mild(arithmetic, values), Centring(lost=np.ones(1, bool))
     logs = values.astype(arithmetic.dtype, copy=False)
     if network.open and not checks:
         return arithmetic.from_log(logs), Centring(lost=_may_cancel(logs)) if xp is np else Centring()
@@ -99,11 +98,6 @@ def load_operands(
         lost = ((logs < log(arithmetic.floor)) & (logs > -np.inf)).any(axis=1)
         centring = centring._replace(lost=lost | ~(centring.size < _LARGEST_SHIFT) if network.open else lost)
     return arithmetic.from_log(logs), centring
-
-
-def _from_mild(arithmetic: Arithmetic, machine: Machine, logs: np.ndarray) -> Number:
-    is_many = arithmetic.ordinary and logs.size >= thresholds.MANY_EXPONENTIALS
-    return (machine.exponentials(logs),) if is_many and hasattr(machine, "exponentials") else arithmetic.from_log(logs)
 
 
 def _is_mild(logs: np.ndarray, bound: float, mask: float) -> bool:

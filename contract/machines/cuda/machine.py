@@ -12,7 +12,7 @@ import numpy as np
 from contract.algebra.arithmetic import Arithmetic, Array, Linear, Number, Wide
 from contract.errors import TooLargeError
 from contract.limits import collector_paused
-from contract.machines.base import Arrival, Outcome, Trip
+from contract.machines.base import Arrival, Machine, Outcome, Trip
 from contract.machines.cuda.addresses import Extents, check_addresses, check_loop
 from contract.machines.cuda.code import encode, for_workers
 from contract.machines.cuda.job import HEADER, Tables, Variant
@@ -25,7 +25,7 @@ Launcher = Callable[[Variant, Launch, Sequence[Any], Sequence[Array]], Sequence[
 """Takes the types of `job.RESULTS` and the arrays of `job.OPERANDS`."""
 
 
-class CudaMachine:
+class CudaMachine(Machine):
     """`bits` is as in `Variant`, and `room` the bytes of scratch that it may take.
 
     Launches are shaped for `rows` rows, so that a trial on a few goes through the kernel as the real call does.

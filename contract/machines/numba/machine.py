@@ -9,7 +9,7 @@ import numpy as np
 from contract import thresholds
 from contract.algebra.arithmetic import Arithmetic, Number
 from contract.background import NotCompiled
-from contract.machines.base import Arrival, Outcome, Trip, aligned_empty
+from contract.machines.base import Arrival, Machine, Outcome, Trip, aligned_empty
 from contract.machines.numba import kernels
 from contract.machines.numba.choosing import scratch_rows
 from contract.machines.numba.code import encode, encode_loop
@@ -69,7 +69,7 @@ class _Float32:
         return self.fits and self.lead > -thresholds.LOST_IN_FLOAT32
 
 
-class NumbaMachine:
+class NumbaMachine(Machine):
     """Takes `lanes` rows at a time, or the one row of a shared stage. Each thread needs its own."""
 
     def __init__(self, lanes: int) -> None:
@@ -81,15 +81,16 @@ class NumbaMachine:
     def nbytes(self) -> int:
         return sum(memory.nbytes for memory in self._memory.values())
 
-    def exponentials(self, logs: np.ndarray) -> np.ndarray:
-        """Of logarithms that are near zero, or so low that they give zero."""
+    def from_mild(self, arithmetic: Arithmetic, logs: np.ndarray) -> Number:
+        if not arithmetic.ordinary or logs.size < thresholds.MANY_EXPONENTIALS:
+            return arithmetic.from_log(logs)
         values = logs.astype(np.float64, order="C")
         try:
             exponentiate(values.reshape(-1))
         except NotCompiled as missing:
             missing.is_on_its_way()
             np.exp(values, out=values)
-        return values
+        return (values,)
 
     def _array(self, use: str, *shape: int, dtype: Any = np.float64) -> np.ndarray:
         """Fresh memory costs a page fault every few cells, so each use keeps its own from run to run."""
@@ -104,10 +105,8 @@ class NumbaMachine:
     ) -> tuple[np.ndarray, ...]:
         """As records, and as floats (cells, parts, lanes)."""
         cells = self._array(use, size, len(arithmetic.one), lanes, dtype=dtype)
-        for part, (zero, one) in enumerate(
-            zip(arithmetic.zero, arithmetic.one, strict=True) if use == "buffer" else ()
-        ):
-            cells[ZERO, part], cells[ONE, part] = zero, one
+        if use == "buffer":
+            cells[ZERO].T[:], cells[ONE].T[:] = arithmetic.zero, arithmetic.one
         return np.ndarray(size, record(arithmetic.key, lanes, dtype), cells), cells
 
     def _with_copies(self, shared: Outcome, cells: np.ndarray) -> np.ndarray:

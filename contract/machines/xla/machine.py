@@ -10,7 +10,7 @@ from jax import lax
 from contract import thresholds
 from contract.algebra.arithmetic import Arithmetic, Array, Number
 from contract.limits import collector_paused
-from contract.machines.base import Arrival, Outcome, Trip
+from contract.machines.base import Arrival, Machine, Outcome, Trip
 from contract.machines.turns import walk
 from contract.machines.xla import steps
 from contract.machines.xla.checks import tables_to_check
@@ -22,7 +22,7 @@ from contract.program.circuit import NONE, Operation
 from contract.program.stage import Stage, stretches
 
 
-class XlaMachine:
+class XlaMachine(Machine):
     """`launch` is as in `Costs`. Without `checks`, every row's smallest value is reported as one."""
 
     def __init__(self, launch: float, sums: steps.Sums, *, checks: bool) -> None:
