@@ -9,9 +9,12 @@ from typing import Any
 
 @contextmanager
 def uninterrupted() -> Iterator[None]:
-    """A first Ctrl-C takes effect when the block ends, and a second one at once."""
+    """A first Ctrl-C takes effect when the block ends, and a second one at once.
+
+    A handler that the block sets is undone, also in a process that ignores Ctrl-C.
+    """
     usual = signal.getsignal(signal.SIGINT)
-    if not callable(usual) or threading.current_thread() is not threading.main_thread():
+    if usual is None or threading.current_thread() is not threading.main_thread():
         yield
         return
     held: list[Any] = []
@@ -21,7 +24,7 @@ def uninterrupted() -> Iterator[None]:
             usual(*arguments)
         held.extend(arguments)
 
-    signal.signal(signal.SIGINT, hold)
+    signal.signal(signal.SIGINT, hold if callable(usual) else usual)
     try:
         yield
     finally:
