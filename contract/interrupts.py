@@ -13,7 +13,7 @@ def uninterrupted() -> Iterator[None]:
 
     A handler that the block sets is undone, also in a process that ignores Ctrl-C.
     """
-    usual = signal.getsignal(signal.SIGINT)
+    usual: Any = signal.getsignal(signal.SIGINT)
     if usual is None or threading.current_thread() is not threading.main_thread():
         yield
         return
